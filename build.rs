@@ -12,6 +12,8 @@ fn main() {
         return std::fs::write(library, []).expect("the build folder is writable");
     }
     let mut compiler = cc::Build::new().debug(false).opt_level(2).get_compiler().to_command();
-    compiler.args(["-shared", "-fPIC", SOURCE, "-ldl", "-o"]).arg(library);
+    compiler
+        .args(["-shared", "-fPIC", SOURCE, "-ldl", "-pthread", "-Wl,-z,nodelete", "-o"])
+        .arg(library);
     assert!(compiler.status().expect("a C compiler is installed").success(), "{SOURCE} failed");
 }

@@ -14,6 +14,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
+#ifdef __unix__
+#include <sys/resource.h>
+#endif
 
 static inline long long wattbench_begin(void) {
     struct timespec now;
@@ -32,6 +35,15 @@ static inline int wattbench_end(long long start_ns, const char *name) {
     }
     FILE *regions = fopen(path, "ab");
     if (!regions) return -1;
+#ifdef __unix__
+    /* A write past the limit on a file's size would kill the program. */
+    struct rlimit limit;
+    if (fseek(regions, 0, SEEK_END) != 0 || getrlimit(RLIMIT_FSIZE, &limit) != 0 ||
+        (rlim_t)ftell(regions) + 65536 > limit.rlim_cur) {
+        fclose(regions);
+        return -1;
+    }
+#endif
     /* The line leaves in one write, at the close, so those of several processes never mix. */
     const int written = fprintf(regions, "%s\n", line);
     return fclose(regions) == 0 && written > 0 ? 0 : -1;

@@ -21,40 +21,59 @@ import tempfile
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
+
+_has_complained = False
+
+
+@contextmanager
+def _never_raising() -> Iterator[None]:
+    """A region that cannot be recorded is no reason for the program to fail."""
+    global _has_complained
+    try:
+        yield
+    except Exception as error:  # noqa: BLE001
+        if not _has_complained:
+            _has_complained = True
+            # A Python warning may be set to raise.
+            with suppress(Exception):
+                print(f"wattbench: regions are not recorded: {error}", file=sys.stderr)
 
 
 @contextmanager
 def region(name: str, synchronize: Callable[[], object] | None = None) -> Iterator[None]:
     """A `with` block or a decorator. Regions may nest, and come from any thread or process.
-    Outside `wattbench monitor` or `run` it does nothing.
+    Outside `wattbench monitor` or `run` it does nothing, and it never raises an error of its own.
 
     A GPU runs behind the program, so pass the function that waits for it. Without that, earlier
     kernels are counted in the region, and its own are not.
     """
     path = os.environ.get("WATTBENCH_REGIONS")
-    if not path:
-        yield
-        return
-    if synchronize:
-        synchronize()
-    start_ns = time.time_ns()
+    start_ns = None
+    if path:
+        with _never_raising():
+            if synchronize:
+                synchronize()
+            start_ns = time.time_ns()
     try:
         yield
     finally:
-        if synchronize:
-            synchronize()
-        line = f"region {start_ns} {time.time_ns()} {' '.join(name.split())}\n"
-        # One unbuffered write, so that the lines of several processes never mix.
-        with open(path, "ab", buffering=0) as regions:
-            regions.write(line.encode(errors="replace"))
+        if path and start_ns is not None:
+            with _never_raising():
+                if synchronize:
+                    synchronize()
+                line = f"region {start_ns} {time.time_ns()} {' '.join(str(name).split()):.1000}\n"
+                # One unbuffered write, so that the lines of several processes never mix.
+                with open(path, "ab", buffering=0) as regions:
+                    regions.write(line.encode(errors="replace"))
 
 
 @dataclass(frozen=True)
 class Cost:
-    """Of one call. `u95_j` includes the sensor's errors, and `repeat_u95_j` only the scatter."""
+    """Of one call. `u95_j` includes the sensor's errors, and `repeat_u95_j` only the scatter.
+    `device` is the UUID of the card that was read."""
 
     energy_j: float
     u95_j: float
@@ -64,6 +83,7 @@ class Cost:
     duration_s: float
     bursts: int
     channel: str
+    device: str | None
 
 
 # The command that `monitor` runs: it passes on the regions that it is sent.
@@ -71,6 +91,9 @@ _RELAY = (
     "import os, sys; print('ready', flush=True); "
     "open(os.environ['WATTBENCH_REGIONS'], 'a').write(sys.stdin.read())"
 )
+
+# A card's power rises by more than this share when it is given work.
+_MIN_RISE = 0.1
 
 # Student's factor for 2 to 9 degrees of freedom; 2.23 bounds it from there on.
 _STUDENT_95 = (4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23)
@@ -108,15 +131,55 @@ def _play(call: Callable[[], object], wait: Callable[[], object], seconds: float
     return calls
 
 
-def _choose(summary: dict[str, Any]) -> dict[str, Any]:
-    """The certified sensor, or else the first of those that a total is made of."""
-    summed = [name for total in summary["totals"] for name in total["channels"]]
+def _working_card(summary: dict[str, Any], cards: list[dict[str, Any]]) -> dict[str, Any]:
+    """Of several cards, the one on which this process has a context and whose power rose."""
+    own = {it["device"] for it in summary["processes"] if it["id"] == os.getpid()}
+    others = {it["device"] for it in summary["processes"] if not it["graphics"]} - own
+    cards = [card for card in cards if card["device"] in own] or cards
+    watts = {
+        (region["name"], channel["name"]): channel["power_w"] or math.nan
+        for region in summary["regions"]
+        for channel in region["channels"]
+    }
+
+    def rose(card: dict[str, Any]) -> bool:
+        resting_w, busy_w = (watts.get((it, card["name"]), math.nan) for it in ("rest", "work"))
+        return bool(busy_w > (1 + _MIN_RISE) * resting_w)
+
+    risen = cards if len(cards) == 1 else [card for card in cards if rose(card)]
+    working = [card for card in risen if card["device"] not in others] or risen
+    if len(working) != 1:
+        uuids = ", ".join(card["device"] for card in working or cards)
+        raise RuntimeError(f"it is not clear which card does the work; give `gpu` one of {uuids}")
+    return working[0]
+
+
+def _choose(summary: dict[str, Any], gpu: str | None) -> dict[str, Any]:
+    """The sensor of the card that did the work; or one that is no card's, if it is certified or
+    there is no card."""
     by_name = {channel["name"]: channel for channel in summary["channels"]}
-    certified = [name for name, channel in by_name.items() if "raw_energy_j" in channel]
-    if not certified + summed:
+    summed = [by_name[name] for total in summary["totals"] for name in total["channels"]]
+    cards = [channel for channel in summed if channel["device"]]
+    certified = [channel for channel in by_name.values() if "raw_energy_j" in channel]
+    chosen: list[dict[str, Any]] = [channel for channel in certified if not channel["device"]]
+    if gpu is not None:
+        chosen = [card for card in cards if card["device"].startswith(gpu)]
+        if len(chosen) != 1:
+            uuids = ", ".join(card["device"] for card in cards)
+            raise RuntimeError(f"`gpu` must be the UUID of one of the job's cards: {uuids}")
+    elif not chosen:
+        for total in summary["totals"]:
+            if total["name"] == "gpus" and total["missing"]:
+                raise RuntimeError(f"a GPU cannot be read: {total['missing']}")
+        chosen = [_working_card(summary, cards)] if len(cards) > 1 else summed
+    if not chosen:
         raise RuntimeError("no sensor of power was found; `wattbench doctor` says why")
-    chosen: dict[str, Any] = by_name[(certified + summed)[0]]
-    return chosen
+    if certified and "raw_energy_j" not in chosen[0]:
+        raise RuntimeError(
+            f"the work ran on {chosen[0]['name']}, and the certificate is for "
+            f"{certified[0]['name']}; give that card's own, or set CUDA_VISIBLE_DEVICES to it"
+        )
+    return chosen[0]
 
 
 def repeat(
@@ -128,21 +191,29 @@ def repeat(
     max_bursts: int = 30,
     rise_s: float = 0.5,
     program: str = "wattbench",
+    gpu: str | None = None,
 ) -> Cost:
     """The energy of one call, from bursts of them, by this machine's built-in sensor.
 
     Each burst starts at a random moment, and its first `rise_s` is left out. Bursts go on until
     they agree to `precision`. The figure is of calls that follow each other with no pause.
+
+    Of several cards, the one that does the work is read. `gpu` names it by its UUID.
     """
     wait = synchronize or (lambda: None)
     command = [program, "monitor", *(["--certificate", str(certificate)] if certificate else [])]
 
     def warm_up() -> str:
-        _play(call, wait, 2 * rise_s)
+        times_ns = [time.time_ns()]
         time.sleep(2 * rise_s)
-        return ""
+        times_ns.append(time.time_ns())
+        _play(call, wait, 2 * rise_s)
+        times_ns.append(time.time_ns())
+        return "region {0} {1} rest\nregion {1} {2} work\n".format(*times_ns)
 
-    sensor = _choose(_monitored(command, warm_up))
+    # The first call may start CUDA, or compile for seconds with the card at rest.
+    _play(call, wait, 0)
+    sensor = _choose(_monitored(command, warm_up), gpu)
     value_s = max(sensor["resolution_s"], 0.05)
     calls_s: list[float] = []
     found: list[dict[str, Any]] = []
@@ -164,7 +235,11 @@ def repeat(
 
     while True:
         summary = _monitored(command, three_bursts)
-        cautions.update(it for it in summary["warnings"] if "certificate" in it or "shared" in it)
+        cautions.update(it for it in summary["warnings"] if "certificate" in it)
+        listed = {it["id"] for it in summary["processes"] if it["device"] == sensor["device"]}
+        # In a container this process has another id, and is still one of them.
+        if len(listed) > 1 or (sensor["shared"] and not listed):
+            cautions.add(f"{sensor['name']} is shared with other processes, whose work is included")
         channels = (channel for region in summary["regions"] for channel in region["channels"])
         found += [it for it in channels if it["name"] == sensor["name"] and it["u95_j"]]
         if len(found) < len(calls_s):
@@ -191,4 +266,5 @@ def repeat(
         duration_s=statistics.fmean(calls_s),
         bursts=count,
         channel=sensor["name"],
+        device=sensor["device"],
     )

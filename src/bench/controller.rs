@@ -10,7 +10,7 @@ use base64::engine::general_purpose::STANDARD;
 
 use super::plan::{MAX_CALLS, Setting, WarmUp};
 use super::precision::{self, Shares};
-use super::schedule::{self, Schedule, Tuned};
+use super::schedule::{self, Passes, Schedule, Tuned};
 use super::target_streams::{TargetStreams, shifted};
 use super::warm_up::Warming;
 use super::{Connected, Interrupted, Plan, Recorder, Tuning};
@@ -181,6 +181,10 @@ impl Run<'_> {
             );
             return Err(Error::input(cause, "ask for fewer counters, or lower `repeats`"));
         }
+        let is_alone = !has_instruments && self.setting.sensor_window_s == 0.0;
+        let is_measuring =
+            (is_alone || self.plan.sensor_load.is_some()) && !self.setup.card_optional;
+        target.power.iter().filter(|_| is_measuring).try_for_each(|it| target.require(it))?;
         Ok(target)
     }
 
@@ -285,8 +289,8 @@ impl Run<'_> {
 
     /// The calls that are due, and how many repeats each configuration has after them.
     fn campaign(&self, target: &Opened, tuned: &[Tuned]) -> (Schedule, Vec<u32>) {
-        let (plan, passes) = (&self.plan, target.passes.max(1));
-        let planned = plan.repeats * passes as u32;
+        let (plan, passes) = (&self.plan, Passes::of(target));
+        let planned = plan.repeats * passes.count as u32;
         let Some(interrupted) = &self.interrupted else {
             return (Schedule::campaign(plan, tuned, passes), vec![planned; tuned.len()]);
         };
@@ -418,7 +422,8 @@ impl Run<'_> {
                 } else if let Some(warming) = Warming::new(plan, tuned, target, plan.warm_up) {
                     warm_up(link, warming, |report| store(stage, report)).await?;
                 }
-                let more = Schedule::rounds(plan, tuned, &further, 0, &HashSet::new());
+                let more =
+                    Schedule::rounds(plan, tuned, &further, Passes::of(target), &HashSet::new());
                 link.play(more.steps, |report| store(stage, report)).await?;
                 done = further.iter().map(|repeats| repeats.end).collect();
             }
@@ -444,6 +449,6 @@ pub fn close(capture: CaptureWriter, outcome: Result<()>) -> Result<()> {
     let Err(mut error) = outcome else { return capture.finish(Ending::Complete) };
     error.remedy += &format!("; what was recorded is in {}", capture.root().display());
     // If even this fails, the capture opens as a killed one, and the first error is the cause.
-    let _ = capture.finish(Ending::Stopped(error.cause.clone()));
+    let _ = capture.abandon(&error.cause);
     Err(error)
 }

@@ -12,6 +12,7 @@ use crate::calibration::{Certificate, Circuit, Quantity};
 use crate::signal::strict_toml::Document;
 use crate::signal::{Result, WALL};
 use crate::simulation::{CardModel, Fault, SensorModel};
+use crate::store::Inputs;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -84,9 +85,31 @@ pub struct Bench {
     pub certificate: Option<(Document, Certificate)>,
 }
 
+fn texts_in(value: &toml::Value, found: &mut Vec<String>) {
+    match value {
+        toml::Value::String(text) => found.push(text.clone()),
+        toml::Value::Array(items) => items.iter().for_each(|item| texts_in(item, found)),
+        toml::Value::Table(table) => table.values().for_each(|item| texts_in(item, found)),
+        _ => {}
+    }
+}
+
 impl Bench {
     pub fn is_built_in(name: &Path) -> bool {
         BUILT_IN_BENCHES.iter().any(|bench| name == Path::new(bench.0)) || !name.is_file()
+    }
+
+    /// Its file, and those that it names.
+    pub fn inputs(&self) -> Inputs {
+        let named =
+            self.circuit.iter().map(|it| &it.0).chain(self.certificate.iter().map(|it| &it.0));
+        let folder = Path::new(&self.document.name).parent().unwrap_or(Path::new(""));
+        let mut texts = Vec::new();
+        self.document.parse().iter().for_each(|tree| texts_in(tree, &mut texts));
+        // Profiles and probes of the user's own are known by this ending.
+        texts.retain(|text| text.ends_with(".toml"));
+        Inputs::of(named.chain([&self.document]).map(|document| &document.name))
+            .and(texts.iter().map(|text| folder.join(text)))
     }
 
     /// A file, or the name of a built-in bench.

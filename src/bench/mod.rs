@@ -20,7 +20,7 @@ mod wiring;
 pub use controller::{Run, close, on_link};
 pub use file::{Bench, Simulation};
 pub use instruments::{Instrument, Wiring};
-pub use monitor::{Follower, Monitoring};
+pub use monitor::{Follower, Monitoring, Recorded};
 pub use plan::{Plan, Setting};
 pub use precision::Shares;
 pub use reader::{Connected, Reconnect};

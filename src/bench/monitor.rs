@@ -1,25 +1,35 @@
 //! Records the machine's own sensors around a command. No agent or CUDA context is involved.
+//!
+//! The command comes first: once the recording has begun, no failure of ours keeps it from
+//! running, ends it, or changes its status.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::target_streams::TargetStreams;
+use crate::signal::units::engineering;
 use crate::signal::{
-    ClockObservation, Control, EVENT_CLOCK, Event, HostClock, KERNEL, Result, Stream, Warnings,
-    seconds_between, to_ns,
+    ClockObservation, Control, EVENT_CLOCK, Error, ErrorKind, Event, HostClock, KERNEL, Result,
+    Stream, Warnings, seconds_between,
 };
-use crate::store::{CaptureWriter, Ending, Monitored};
-use crate::target::command::{Ended, Prepared};
+use crate::store::{CaptureWriter, Ending, Monitored, Started};
+use crate::target::command::{Ended, Prepared, Relayed};
 use crate::target::sensors::{self, Opening, Poller};
 use crate::target::{Readings, Report, Sensors, os};
 
 const TICK: Duration = Duration::from_millis(100);
 
+/// A recording that is killed loses the regions and processes of this long.
+const PROGRESS_KEPT_EVERY: Duration = Duration::from_secs(1);
+
 /// How long to wait for a slow sensor's reading on each side of the command.
 const SLOW_SENSOR_S: f64 = 10.0;
 
-/// How long a command may take to end once it was asked to. Slurm kills after 30 s.
-const PARTING_S: f64 = 20.0;
+/// Even a stopped run waits this long, or no reading would follow the command.
+const LAST_READING_S: f64 = 0.5;
 
 struct TargetClock;
 
@@ -36,108 +46,207 @@ pub struct Follower<'a> {
     pub follow: &'a mut dyn FnMut(&Readings, usize) -> Option<Readings>,
 }
 
-pub struct Monitoring<'a> {
+/// A command that has run.
+pub struct Recorded {
+    /// The capture, which is not at its destination if it failed to replace one.
+    pub root: Option<PathBuf>,
+    /// After a failure, the capture may not have this.
+    pub monitored: Monitored,
+    /// What ended the recording early.
+    pub failure: Option<Error>,
+}
+
+/// The capture's writers.
+struct Storing<'a> {
+    capture: CaptureWriter,
+    streams: TargetStreams,
     /// With its stream's number.
     follower: Option<(Follower<'a>, usize)>,
-    streams: TargetStreams,
+}
+
+impl Storing<'_> {
+    fn readings(&mut self, readings: Readings) -> Result<()> {
+        let derived =
+            self.follower.as_mut().and_then(|(it, stream)| (it.follow)(&readings, *stream));
+        let mut all = [readings].into_iter().chain(derived);
+        all.try_for_each(|readings| self.streams.store(Report::Readings(readings)))
+    }
+
+    fn events(&mut self, events: &[Event]) -> Result<()> {
+        events.chunks(8192).try_for_each(|some| self.streams.store(Report::Events(some.to_vec())))
+    }
+
+    fn course(&self, monitored: &Monitored) -> Result<()> {
+        self.capture.update(|manifest| manifest.monitored = Some(monitored.clone()))
+    }
+}
+
+pub struct Monitoring<'a> {
+    /// The first failure takes the writers' place.
+    storing: Result<Storing<'a>>,
+    monitored: Monitored,
     poller: Poller,
+    relayed: Arc<Relayed>,
     control: &'a Control,
 }
 
 impl<'a> Monitoring<'a> {
-    fn store_readings(&mut self) -> Result<()> {
-        for readings in self.poller.take_readings() {
-            let derived =
-                self.follower.as_mut().and_then(|(it, stream)| (it.follow)(&readings, *stream));
-            [readings]
-                .into_iter()
-                .chain(derived)
-                .try_for_each(|it| self.streams.store(Report::Readings(it)))?;
+    /// The stage that is reported while the command has the terminal.
+    pub const RUNNING: &'static str = "running the command";
+
+    fn store(&mut self, write: impl FnOnce(&mut Storing<'a>, &Monitored) -> Result<()>) {
+        let Ok(storing) = &mut self.storing else { return };
+        let written = catch_unwind(AssertUnwindSafe(|| write(storing, &self.monitored)));
+        let crashed = |_| Error::target("the recording crashed", "please report what it printed");
+        if let Err(error) = written.map_err(crashed).flatten() {
+            self.storing = Err(error);
         }
-        Ok(())
+    }
+
+    fn store_readings(&mut self) {
+        for readings in self.poller.take_readings() {
+            self.store(|storing, _| storing.readings(readings));
+        }
+    }
+
+    fn is_stopped(&self) -> bool {
+        self.control.is_cancelled() || self.relayed.was_asked_to_end()
     }
 
     /// Records until then, and on until each sensor has been read since `read_since_ns`.
-    fn pad(&mut self, stage: &str, pad_s: f64, read_since_ns: i64) -> Result<()> {
+    fn pad(&mut self, stage: &str, pad_s: f64, read_since_ns: i64) {
         let from_ns = os::now_ns();
-        loop {
+        while self.storing.is_ok() {
             let elapsed_s = seconds_between(from_ns, os::now_ns());
             let is_read = self.poller.has_read_since(read_since_ns) || elapsed_s > SLOW_SENSOR_S;
-            // Even a stopped run waits a moment, or no reading would follow the command.
             if (elapsed_s >= pad_s && is_read)
-                || (self.control.is_cancelled() && (is_read || elapsed_s > 0.5))
+                || (self.is_stopped() && (is_read || elapsed_s > LAST_READING_S))
             {
                 return self.store_readings();
             }
             self.control.report(stage, Some(elapsed_s / pad_s.max(1e-3)));
             thread::sleep(TICK.min(Duration::from_secs_f64((pad_s - elapsed_s).max(0.01))));
-            self.store_readings()?;
+            self.store_readings();
         }
     }
 
-    /// `None` if it never ran, or had to be killed.
-    fn command(&mut self, command: Prepared, warnings: &mut Warnings) -> Result<Option<Ended>> {
-        if self.control.is_cancelled() {
-            return Ok(None);
+    /// Runs it to its end, however long that takes after it was asked to end.
+    fn command(&mut self, command: Prepared, warnings: &mut Warnings) -> Result<Ended> {
+        if self.is_stopped() {
+            let cause = "the monitoring was stopped before the command had started";
+            return Err(ErrorKind::Cancelled.error(cause, "run it again"));
         }
         self.control.report(Self::RUNNING, None);
-        let (mut running, mut asked_ns, mut stored) =
-            (command.start(&self.poller.switches)?, None, Ok(()));
+        let name = command.name().to_owned();
+        let mut running = command.start(&self.poller.switches)?;
+        self.monitored.command = Some(Started { name, start_ns: running.start_ns, end_ns: None });
+        self.store(|storing, monitored| storing.course(monitored));
+        let (mut was_asked, mut kept) = (false, Instant::now());
         loop {
-            if let Some(ended) = running.wait(TICK, warnings)? {
-                return stored.map(|()| Some(ended));
-            }
-            // A full disk ends the recording, and is no reason to end the user's work.
-            stored = stored.and_then(|()| self.store_readings());
-            if stored.is_err() {
-                self.poller.take_readings();
-            }
-            match asked_ns {
-                None if self.control.is_cancelled() => {
-                    running.terminate();
-                    asked_ns = Some(os::now_ns());
+            let ended = running.wait(TICK, warnings)?;
+            self.store_readings();
+            if ended.is_some() || kept.elapsed() >= PROGRESS_KEPT_EVERY {
+                kept = Instant::now();
+                let events =
+                    if ended.is_some() { Vec::new() } else { running.take_events(warnings) };
+                let processes = self.poller.switches.card_processes();
+                let Monitored { visible_gpus, processes: known, .. } = &mut self.monitored;
+                if (&visible_gpus[..], &*known) != (running.gpus(), &processes) {
+                    (*visible_gpus, *known) = (running.gpus().to_vec(), processes);
+                    self.store(|storing, monitored| storing.course(monitored));
                 }
-                Some(asked_ns) if os::now_ns() - asked_ns > to_ns(PARTING_S) => {
-                    return stored.map(|()| None);
-                }
-                _ => {}
+                self.store(|storing, _| storing.events(&events));
+            }
+            if let Some(ended) = ended {
+                return Ok(ended);
+            } else if self.control.is_cancelled() && !std::mem::replace(&mut was_asked, true) {
+                running.terminate();
             }
         }
     }
 
-    /// The stage that is reported while the command has the terminal.
-    pub const RUNNING: &'static str = "running the command";
-
-    fn around(&mut self, command: Prepared, monitored: &mut Monitored) -> Result<()> {
-        let (name, mut warnings) = (command.name().to_owned(), Warnings::default());
-        self.pad("waiting for the sensors", 0.0, 0)?;
-        let (cpu_before_s, from_ns) = (os::cpu_s(), os::now_ns());
-        self.pad("recording the baseline", monitored.pad_s, 0)?;
-        let Some(ended) = self.command(command, &mut warnings)? else { return Ok(()) };
+    fn conclude(&mut self, ended: &Ended, mut warnings: Warnings) {
+        let (course, monitored) = (&ended.course, &mut self.monitored);
         monitored.exit_status = Some(os::status_number(ended.status));
-        self.streams.store(Report::Events(vec![Event::new(
-            KERNEL,
-            name,
-            ended.start_ns,
-            ended.end_ns,
-        )]))?;
-        ended
-            .events
-            .chunks(8192)
-            .try_for_each(|events| self.streams.store(Report::Events(events.to_vec())))?;
-        warnings
-            .into_list()
-            .into_iter()
-            .try_for_each(|warning| self.streams.store(Report::Warning(warning)))?;
-        self.pad("recording the tail", monitored.pad_s, ended.end_ns)?;
+        monitored.suspended_ns.clone_from(&course.suspended_ns);
+        monitored.unseen_end_s = Some(course.unseen_end_s).filter(|&seconds| seconds > 0.0);
+        let Some(command) = &mut monitored.command else { return };
+        command.end_ns = Some(ended.end_ns);
+        let event = Event::new(KERNEL, &command.name, ended.start_ns, ended.end_ns);
+        if course.unwatched_s > 0.0 {
+            warnings.add(format!(
+                "the monitoring was stopped for {} of the command, which only energy counters \
+                 cover",
+                engineering(course.unwatched_s, "s")
+            ));
+        }
+        if self.relayed.came_early() {
+            warnings.add("a signal came before the command had started, and was not passed on");
+        }
+        self.store(|storing, monitored| {
+            storing.events(&[event]).and_then(|()| storing.events(&ended.events))?;
+            let mut warnings = warnings.into_list().into_iter().map(Report::Warning);
+            warnings.try_for_each(|warning| storing.streams.store(warning))?;
+            storing.course(monitored)
+        });
+    }
+
+    /// Fails only if the command did not run. Gives whether it was ended from outside.
+    fn around(&mut self, command: Prepared) -> Result<bool> {
+        self.pad("waiting for the sensors", 0.0, 0);
+        let (cpu_before_s, from_ns, pad_s) = (os::cpu_s(), os::now_ns(), self.monitored.pad_s);
+        self.pad("recording the baseline", pad_s, 0);
+        let mut warnings = Warnings::default();
+        let ended = self.command(command, &mut warnings)?;
+        let was_ended = self.is_stopped() || self.relayed.ended(ended.status);
+        self.conclude(&ended, warnings);
+        self.pad("recording the tail", if was_ended { 0.0 } else { pad_s }, os::now_ns());
         let own_s = os::cpu_s()
             .zip(cpu_before_s)
             .map(|(after_s, before_s)| (after_s - before_s - ended.cpu_s).max(0.0));
-        monitored.own_cpu_share = own_s.map(|own_s| own_s / seconds_between(from_ns, os::now_ns()));
-        Ok(())
+        let elapsed_s = seconds_between(from_ns, os::now_ns());
+        self.monitored.own_cpu_share = own_s.map(|own_s| own_s / elapsed_s);
+        Ok(was_ended || self.is_stopped())
     }
 
-    /// Cancelling asks the command to end, and skips what is left of the pads.
+    fn start(
+        opening: Opening,
+        command: &Prepared,
+        pad_s: f64,
+        follower: Option<Follower<'a>>,
+        capture: &CaptureWriter,
+        control: &'a Control,
+    ) -> Self {
+        let unread_gpu = opening.unread_gpu.as_ref().map(|error| error.cause.clone());
+        let (mut streams, poller) = opening.start(EVENT_CLOCK);
+        let monitored = Monitored {
+            pad_s,
+            visible_gpus: command.gpus.clone(),
+            processes: poller.switches.card_processes(),
+            unread_gpu,
+            ..Monitored::default()
+        };
+        let introduced = capture.update(|manifest| {
+            manifest.target = sensors::facts();
+            manifest.clocks.push(ClockObservation::now(EVENT_CLOCK, os::now_ns(), &TargetClock));
+            manifest.monitored = Some(monitored.clone());
+            if let [only] = &command.gpus[..] {
+                manifest.sensor_power = sensors::power_of(&streams, only);
+            }
+        });
+        streams.extend(follower.as_ref().map(|it| it.stream.clone()));
+        let writers =
+            introduced.and_then(|()| TargetStreams::start(capture, command.name(), &streams));
+        let storing = writers.map(|writers| Storing {
+            capture: capture.clone(),
+            streams: writers,
+            follower: follower.map(|it| (it, streams.len() - 1)),
+        });
+        Self { storing, monitored, poller, relayed: command.relayed.clone(), control }
+    }
+
+    /// Cancelling asks the command to end, and skips what is left of the pads. If the command never
+    /// starts, nothing is left.
     pub fn record(
         opening: Opening,
         command: Prepared,
@@ -145,39 +254,25 @@ impl<'a> Monitoring<'a> {
         follower: Option<Follower<'a>>,
         capture: CaptureWriter,
         control: &'a Control,
-    ) -> Result<()> {
-        let mut visible: Vec<_> = sensors::cards().unwrap_or_default();
-        visible.retain(|card| card.visible_as.is_some() && card.order_is_known);
-        visible.sort_by_key(|card| card.visible_as);
-        let visible_gpus = visible.into_iter().map(|card| card.uuid).collect();
-        let mut monitored = Monitored { pad_s, visible_gpus, ..Monitored::default() };
-        capture.update(|manifest| {
-            manifest.target = sensors::facts();
-            manifest.clocks.push(ClockObservation::now(EVENT_CLOCK, os::now_ns(), &TargetClock));
-            manifest.monitored = Some(monitored.clone());
-        })?;
-        let (mut streams, poller) = opening.start(EVENT_CLOCK);
-        if let [only] = &monitored.visible_gpus[..] {
-            capture.update(|manifest| manifest.sensor_power = sensors::power_of(&streams, only))?;
-        }
-        streams.extend(follower.as_ref().map(|it| it.stream.clone()));
-        let mut monitoring = Self {
-            follower: follower.map(|it| (it, streams.len() - 1)),
-            streams: TargetStreams::start(&capture, command.name(), &streams)?,
-            poller,
-            control,
+    ) -> Result<Recorded> {
+        let mut monitoring = Self::start(opening, &command, pad_s, follower, &capture, control);
+        let ran = monitoring.around(command);
+        let Self { storing, monitored, poller, .. } = monitoring;
+        drop(poller);
+        let closed = storing.and_then(|storing| storing.streams.finish());
+        let was_ended = match ran {
+            Ok(was_ended) => was_ended,
+            Err(error) if monitored.command.is_none() => return capture.discard().and(Err(error)),
+            Err(error) => return super::close(capture, Err(error.clone())).and(Err(error)),
         };
-        let recorded = monitoring.around(command, &mut monitored);
-        drop(monitoring.poller);
-        let closed = monitoring
-            .streams
-            .finish()
-            .and(capture.update(|manifest| manifest.monitored = Some(monitored)));
-        match recorded.and(closed) {
-            Ok(()) if control.is_cancelled() => {
+        let root = capture.root().to_owned();
+        let kept = capture.update(|manifest| manifest.monitored = Some(monitored.clone()));
+        let failure = match closed.and(kept) {
+            Ok(()) if was_ended => {
                 capture.finish(Ending::Stopped("monitoring was stopped by a signal".to_owned()))
             }
             outcome => super::close(capture, outcome),
-        }
+        };
+        Ok(Recorded { root: failure.is_err().then_some(root), monitored, failure: failure.err() })
     }
 }

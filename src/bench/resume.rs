@@ -97,7 +97,11 @@ pub struct Interrupted {
 
 /// Whether the rows of one can follow those of the other, with the same meaning and errors.
 fn continues(old: &Stream, new: &Stream) -> bool {
-    let plain = |it: &Channel| Channel { missing_reasons: BTreeMap::new(), ..it.clone() };
+    let plain = |it: &Channel| Channel {
+        missing_reasons: BTreeMap::new(),
+        impossible_w: None,
+        ..it.clone()
+    };
     let scaling = |it: &Stream| {
         let first = it.segments.first().filter(|_| it.sensor.is_none())?;
         let period_ns = match first.timing {
@@ -132,8 +136,13 @@ impl Interrupted {
             .iter()
             .copied()
             .find(|new| !self.finished.is_empty() && old.iter().all(|old| old.name != new.name));
+        let is_of_another_card = |stream: &&Stream| {
+            let device = stream.sensor.as_ref().and_then(|sensor| sensor.device.as_ref());
+            device.zip(target.device.as_ref()).is_some_and(|(its, measured)| its != measured)
+        };
         let changed = old
             .iter()
+            .filter(|old| !is_of_another_card(old))
             .find(|old| !new.iter().any(|new| new.name == old.name && continues(old, new)));
         if let Some(Stream { name, .. }) = changed.or(added) {
             return refuse(

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::plan::{Configuration, Length, Marker};
 use super::{CallKey, Plan};
 use crate::signal::{EventDetails, to_ns};
-use crate::target::Step;
+use crate::target::{Opened, Step};
 
 /// For the counters to change over.
 const PASS_CHANGE_S: f64 = 0.5;
@@ -53,6 +53,25 @@ impl Tuned {
         }
         self.call_s = measured_s * self.loops as f64 / tried as f64;
         self.loops != tried
+    }
+}
+
+/// How many times a plan runs, so that each counter is read once.
+#[derive(Debug, Clone, Copy)]
+pub struct Passes {
+    pub count: usize,
+    /// PM sampling runs in this many, which follow the first.
+    profiled: usize,
+}
+
+impl Passes {
+    pub fn of(target: &Opened) -> Self {
+        Self { count: target.passes.max(1), profiled: target.profiled_passes }
+    }
+
+    /// Repeats beyond the last pass are added for precision, and are like those of the first.
+    fn of_repeat(self, plan: &Plan, repeat: u32) -> usize {
+        Some((repeat / plan.repeats) as usize).filter(|&pass| pass < self.count).unwrap_or(0)
     }
 }
 
@@ -156,7 +175,8 @@ impl Schedule {
     pub fn expected(plan: &Plan) -> Self {
         let tuned = |it: &Configuration| Tuned { loops: 1, call_s: it.wanted_s().unwrap_or(0.0) };
         let tuned: Vec<Tuned> = plan.configurations.iter().map(tuned).collect();
-        let (mut all, campaign) = (Self::opening(plan), Self::campaign(plan, &tuned, 1));
+        let (mut all, campaign) =
+            (Self::opening(plan), Self::campaign(plan, &tuned, Passes { count: 1, profiled: 0 }));
         all.steps.extend(campaign.steps);
         all.duration_s += campaign.duration_s;
         all
@@ -166,11 +186,11 @@ impl Schedule {
     ///
     /// Each round of repeats is shuffled on its own, so that a slow drift falls on all kernels
     /// alike and a run that is cut short still has some calls of each.
-    pub fn campaign(plan: &Plan, tuned: &[Tuned], passes: usize) -> Self {
+    pub fn campaign(plan: &Plan, tuned: &[Tuned], passes: Passes) -> Self {
         if let Some(load) = plan.sensor_load {
             return Self::sensor_load(plan, tuned, load);
         }
-        let repeats = vec![0..plan.repeats * passes as u32; tuned.len()];
+        let repeats = vec![0..plan.repeats * passes.count as u32; tuned.len()];
         Self::rounds(plan, tuned, &repeats, passes, &HashSet::new())
     }
 
@@ -180,7 +200,7 @@ impl Schedule {
         plan: &Plan,
         tuned: &[Tuned],
         repeats: &[Range<u32>],
-        passes: usize,
+        passes: Passes,
         finished: &HashSet<CallKey>,
     ) -> Self {
         let wanted = || repeats.iter().filter(|it| !it.is_empty());
@@ -198,9 +218,11 @@ impl Schedule {
         let (mut schedule, mut last_slow_s, fast) = (Self::default(), 0.0, plan.marker.as_ref());
         plan.warm_up.iter().for_each(|_| schedule.idle(plan.pause_s));
         schedule.marker(fast);
+        // Earlier rounds may have left the target in any pass.
+        let mut current = (all.start == 0 || passes.count == 1).then_some(0);
         for repeat in all {
-            let pass = (repeat / plan.repeats) as usize;
-            if (1..passes).contains(&pass) && repeat % plan.repeats == 0 {
+            let pass = passes.of_repeat(plan, repeat);
+            if current.replace(pass) != Some(pass) {
                 schedule.idle(PASS_CHANGE_S / 2.0);
                 schedule.steps.push(Step::Pass { number: pass });
                 schedule.idle(PASS_CHANGE_S / 2.0);
@@ -226,6 +248,9 @@ impl Schedule {
                         + plan.bursts.map_or(0.0, |it| it.phase_s * phases.random::<f64>()),
                 );
                 schedule.call(plan, step, tuned[step], multiple, Some(repeat), plan.pause_s);
+                if let Some(Step::Kernel { details, .. }) = schedule.steps.last_mut() {
+                    details.profiled = (1..=passes.profiled).contains(&pass);
+                }
                 fast.iter().for_each(|_| schedule.idle(plan.pause_s));
                 schedule.marker(fast);
             }

@@ -36,8 +36,8 @@ impl Cli {
         if let Command::Demo { results, .. }
         | Command::Run { results, .. }
         | Command::Analyze { results, .. } = &cli.command
-            && results.csv.is_some()
-            && results.csv == results.calls_csv
+            && let (Some(kernels), Some(calls)) = (&results.csv, &results.calls_csv)
+            && std::path::absolute(kernels).ok() == std::path::absolute(calls).ok()
         {
             Self::command()
                 .error(ErrorKind::ArgumentConflict, "--csv and --calls-csv need different files")
@@ -453,6 +453,9 @@ pub struct Monitor {
     /// Time to record before the command, for the baseline, and after it, for the tail
     #[arg(long, value_name = "SECONDS", default_value_t = 5.0)]
     pub pad: f64,
+    /// Time between polls of a power, such as 0.002 for 500 Hz [default: what its updates need]
+    #[arg(long, value_name = "SECONDS", value_parser = positive)]
+    pub interval: Option<f64>,
     /// Also record counters: all, gpm, pm, pm:METRIC, perf or perf:EVENT, separated by commas
     #[arg(long, value_name = "SOURCES", value_delimiter = ',')]
     pub counters: Vec<String>,

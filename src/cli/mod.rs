@@ -244,6 +244,8 @@ fn explained(Error { cause, remedy, .. }: &Error) -> String {
 
 pub fn main() -> ExitCode {
     let Cli { command, json } = Cli::parse_checked();
+    wattbench::view::survive_size_limit();
+    let is_wrapping = matches!(command, Command::Monitor(_));
     let progress = ProgressBar::new();
     let outcome = execute(command, json, &progress);
     progress.clear();
@@ -272,7 +274,8 @@ pub fn main() -> ExitCode {
                 io::stderr(),
                 "error: cannot write the result: {error}\n  send it somewhere else"
             );
-            ExitCode::FAILURE
+            // A monitored command's status is its own, whatever happens to us.
+            if is_wrapping { status.into() } else { ExitCode::FAILURE }
         }
         _ => status.into(),
     }

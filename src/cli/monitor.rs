@@ -1,15 +1,12 @@
 //! `monitor`: the command keeps the terminal, and the summary follows on standard error.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-
 use wattbench::jobs::{
     self, Control, Counter, Monitor, Part, Result, SensorChannel, SensorEnergy, Summary, Total,
 };
 
 use super::layout::{printable, quantity, significant, table, with_doubt};
 use super::progress::ProgressBar;
-use super::{Show, arguments, signals};
+use super::{Show, arguments};
 
 pub fn monitor(
     arguments: arguments::Monitor,
@@ -23,14 +20,8 @@ pub fn monitor(
         (arguments.counters, arguments.trace, arguments.online);
     (request.bmc, request.bmc_cipher_suite) = (arguments.bmc, arguments.bmc_cipher_suite);
     (request.output_to_stderr, request.certificates) = (json, arguments.certificates);
-    let is_running = Arc::new(AtomicBool::new(false));
-    let (noted, show) = (is_running.clone(), progress.beside_a_command());
-    let control = Control::with_progress(move |progress| {
-        noted.store(progress.stage == Monitor::RUNNING, Ordering::Relaxed);
-        show(progress);
-    });
-    signals::cancel_unless_the_commands(&control, is_running);
-    jobs::monitor(&request, &control)
+    (request.interval_s, request.relay_signals) = (arguments.interval, true);
+    jobs::monitor(&request, &Control::with_progress(progress.beside_a_command()))
 }
 
 fn energy_cells(energy: &SensorEnergy) -> [String; 3] {

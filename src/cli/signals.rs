@@ -1,19 +1,20 @@
-//! What Ctrl-C and the system's signals do.
-
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+//! What Ctrl-C and the system's signals do. Those of `monitor` are its command's.
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 use wattbench::jobs::Control;
 
 /// The first Ctrl-C lets the job close its capture; a second ends the program at once.
-/// A hang-up is left alone, so that `nohup` still protects a night's run.
 pub fn cancel_on_interrupt(control: &Control) {
     for signal in [SIGINT, SIGTERM] {
         // Without a handler the signal kills the program, which a capture also survives.
         let _ = flag::register_conditional_shutdown(signal, 1, control.cancel_flag())
             .and_then(|_| flag::register(signal, control.cancel_flag()));
+    }
+    // A closing terminal may send several, and under `nohup` a night's run goes on.
+    #[cfg(unix)]
+    if !wattbench::view::is_ignored(signal_hook::consts::SIGHUP) {
+        let _ = flag::register(signal_hook::consts::SIGHUP, control.cancel_flag());
     }
 }
 
@@ -22,30 +23,4 @@ pub fn cancel_agent(control: &Control) {
     for signal in [SIGINT, SIGTERM] {
         let _ = flag::register(signal, control.cancel_flag());
     }
-}
-
-/// The terminal sends Ctrl-C to the command too, and what it then does is its own affair.
-#[cfg(unix)]
-pub fn cancel_unless_the_commands(control: &Control, is_running: Arc<AtomicBool>) {
-    use signal_hook::iterator::SignalsInfo;
-    use signal_hook::iterator::exfiltrator::WithOrigin;
-
-    let (Ok(mut signals), control) =
-        (SignalsInfo::<WithOrigin>::new([SIGINT, SIGTERM]), control.clone())
-    else {
-        return;
-    };
-    std::thread::spawn(move || {
-        for origin in &mut signals {
-            let is_from_terminal = origin.signal == SIGINT && origin.process.is_none();
-            if !(is_from_terminal && is_running.load(std::sync::atomic::Ordering::Relaxed)) {
-                control.cancel();
-            }
-        }
-    });
-}
-
-#[cfg(not(unix))]
-pub fn cancel_unless_the_commands(control: &Control, _: Arc<AtomicBool>) {
-    cancel_on_interrupt(control);
 }

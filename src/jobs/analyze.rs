@@ -168,6 +168,8 @@ pub struct Analysis {
     pub uncertainty: UncertaintyNotes,
     /// Reasons for caution.
     pub warnings: Vec<String>,
+    #[serde(skip)]
+    pub(super) inputs: crate::store::Inputs,
 }
 
 fn markers(
@@ -346,6 +348,7 @@ pub(super) fn inspect_open(
     let capture = &*capture;
     let (contents, circuit) =
         (capture.contents(), chosen_circuit(request.circuit.as_deref(), capture, &mut warnings)?);
+    let inputs = crate::store::Inputs::of(&request.circuit).and(&request.certificates);
     let request = Choices::of(request, capture);
     let events = capture.events()?;
     let _room = Room::for_events(events.len());
@@ -464,6 +467,7 @@ pub(super) fn inspect_open(
         corrected,
         target: capture.manifest().target.clone(),
         uncertainty: budget.notes,
+        inputs,
         warnings: warnings.into_list(),
     })
 }

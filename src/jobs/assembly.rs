@@ -168,13 +168,11 @@ pub(super) fn create_capture(
     simulated: bool,
     warnings: Vec<String>,
 ) -> Result<CaptureWriter> {
-    let root: &Path = destination.clear()?;
     let card_rails = bench.map(|bench| bench.card_rails.clone()).filter(|rails| !rails.is_empty());
     let seed = bench.and_then(|bench| Some(bench.simulation.as_ref()?.seed));
-    let capture = CaptureWriter::create(
-        root,
-        Manifest { simulated, card_rails, seed, warnings, ..Manifest::default() },
-    )?;
+    let manifest = Manifest { simulated, card_rails, seed, warnings, ..Manifest::default() };
+    let capture = destination.record(manifest)?;
+    let root = capture.root();
     if let Some(bench) = bench {
         Attachment::Bench.write(root, &bench.document.text, true)?;
         if let Some((document, _)) = &bench.circuit {

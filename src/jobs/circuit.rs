@@ -9,7 +9,7 @@ use crate::analysis::power::Power;
 use crate::calibration::Circuit;
 use crate::signal::strict_toml::Document;
 use crate::signal::{Source, Warnings, units};
-use crate::store::{Attachment, Capture, check_output, write_file};
+use crate::store::{Attachment, Capture, Inputs};
 
 /// A bias above this share of the voltage means that a circuit no longer describes the supply.
 const MAX_BIAS: f64 = 0.005;
@@ -49,6 +49,10 @@ pub struct CircuitFit {
 }
 
 impl CircuitFit {
+    fn inputs(&self) -> Inputs {
+        Inputs::of([&self.capture])
+    }
+
     /// Fits every stream, with cross-terms, and writes no file.
     pub fn new(capture: impl Into<PathBuf>) -> Self {
         Self { capture: capture.into(), out: None, force: false, stream: None, cross_terms: true }
@@ -119,7 +123,7 @@ fn report(
 
 /// Finds each rail's source voltage and resistances.
 pub fn circuit_fit(request: &CircuitFit, control: &Control) -> Result<CircuitReport> {
-    request.out.iter().try_for_each(|out| check_output(out, request.force))?;
+    request.out.iter().try_for_each(|out| request.inputs().check_output(out, request.force))?;
     fit_open(&Capture::open(&request.capture)?, request, control)
 }
 
@@ -154,7 +158,7 @@ pub(super) fn fit_open(
     }
     let circuit = Circuit::new(rails, contents.simulated);
     if let Some(out) = &request.out {
-        write_file(out, circuit.to_toml()?.as_bytes(), request.force)?;
+        request.inputs().write_output(out, circuit.to_toml()?.as_bytes(), request.force)?;
     }
     Ok(report(capture, &circuit, residuals, unused, warnings))
 }
@@ -208,11 +212,11 @@ pub fn circuit_apply(
     force: bool,
     control: &Control,
 ) -> Result<Info> {
-    let opened = Capture::open(capture.as_ref())?;
+    let (opened, _unchanging) = Capture::open_to_change(capture.as_ref())?;
     let document = Document::read(circuit.as_ref())?;
     let (circuit, contents) = (Circuit::parse(&document)?, opened.contents());
     Power::resolve(contents, "power", Some(&circuit))?;
-    Attachment::Circuit.write(opened.root_to_change()?, &document.text, force)?;
+    Attachment::Circuit.write(opened.root(), &document.text, force)?;
     super::info(capture, control)
 }
 

@@ -117,7 +117,8 @@ pub(super) fn counters_of<'a>(
 /// Stores Nsight Compute's counters in a capture, and [`analyze`](super::analyze()) then gives
 /// them with each kernel of the same function, grid and block.
 pub fn add_counters(request: &AddCounters, control: &Control) -> Result<CountersAdded> {
-    let (capture, mut warnings) = (Capture::open(&request.capture)?, Warnings::default());
+    let (capture, _unchanging) = Capture::open_to_change(&request.capture)?;
+    let mut warnings = Warnings::default();
     let profile = read_profile(request, &mut warnings, control)?;
     let (events, mut seen, mut kernels, mut unmatched) =
         (capture.events()?, HashSet::new(), Vec::new(), Vec::new());
@@ -149,7 +150,7 @@ pub fn add_counters(request: &AddCounters, control: &Control) -> Result<Counters
     let text = toml::to_string(&profile).map_err(|error| {
         Error::input(format!("the counters cannot be stored: {error}"), "profile fewer metrics")
     })?;
-    Attachment::Counters.write(capture.root_to_change()?, &text, request.force)?;
+    Attachment::Counters.write(capture.root(), &text, request.force)?;
     let metrics: HashSet<_> =
         profile.kernels.iter().flat_map(|it| &it.counters).map(|it| (&it.name, &it.unit)).collect();
     Ok(CountersAdded {

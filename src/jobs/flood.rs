@@ -71,7 +71,12 @@ pub fn flood(bench: &Path, samples: Vec<u8>, seconds: f64, out: &Path) -> Result
         clock: sent,
         reconnect: None,
     };
-    let capture = create_capture(&Destination::claim(out, true)?, Some(&bench), true, Vec::new())?;
+    let capture = create_capture(
+        &Destination::claim(out, true, &bench.inputs())?,
+        Some(&bench),
+        true,
+        Vec::new(),
+    )?;
     let recorded = Recorder::start(vec![connected], &capture, Some(seconds))
         .and_then(|recorder| recorder.wait(None, &Control::default()));
     bench::close(capture, recorded.map(drop))

@@ -186,7 +186,9 @@ impl Import {
 
 /// Makes a capture from other programs' files. A failure leaves `out` as it was.
 pub fn import(request: &Import, control: &Control) -> Result<Info> {
-    Destination::claim(&request.out, request.force)?
+    let inputs = request.load_bench()?.as_ref().map(Bench::inputs).unwrap_or_default();
+    let inputs = inputs.and(&request.files).and(&request.events);
+    Destination::claim(&request.out, request.force, &inputs)?
         .build_aside(|root| request.write(root, control))?;
     super::info(&request.out, control)
 }
@@ -235,7 +237,8 @@ pub fn add_events(
     events: impl AsRef<Path>,
     control: &Control,
 ) -> Result<Info> {
-    let (opened, file) = (Capture::open(capture.as_ref())?, events.as_ref());
+    let (opened, _unchanging) = Capture::open_to_change(capture.as_ref())?;
+    let file = events.as_ref();
     let (known, mut events, mut warnings) = (opened.events()?, Vec::new(), Warnings::default());
     match unix_offset_ns(opened.manifest()) {
         Some(offset_ns) if is_trace(file) && known.iter().all(|event| event.kind != TRACED) => {

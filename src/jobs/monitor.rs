@@ -1,19 +1,23 @@
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::ops::RangeInclusive;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
 
 use super::model::estimator::{Estimator, USUAL_READINGS};
 use super::sensor::certified;
 use super::{Control, Error, Result, SensorKind, Summary};
-use crate::bench::{Follower, Monitoring};
-use crate::signal::{EVENT_CLOCK, Warnings};
-use crate::store::{CaptureWriter, Destination, Manifest};
-use crate::target::command::Prepared;
-use crate::target::sensors::{Bmc, Counters, Opening, Purpose};
+use crate::bench::{Follower, Monitoring, Recorded};
+use crate::signal::{EVENT_CLOCK, Warnings, seconds_between};
+use crate::store::{Capture, Destination, Inputs, Manifest};
+use crate::target::command::{self, Prepared, Relay};
+use crate::target::sensors::{self, Bmc, Counters, Opening, Purpose};
 use crate::target::{Readings, SensorChoice};
 
 const MAX_PAD_S: f64 = 3600.0;
+const INTERVALS_S: RangeInclusive<f64> = 0.0005..=10.0;
 const COUNTER_INTERVAL_S: f64 = 0.01;
 const ONLINE_INTERVAL_S: f64 = 200e-6;
+const ONLINE_POLL_S: f64 = 0.002;
 
 /// What [`monitor`] runs, and what it reads meanwhile.
 #[derive(Debug, Clone)]
@@ -44,6 +48,11 @@ pub struct Monitor {
     /// Whether to learn the card's power from its sensor, and record `model:estimate` at the rate
     /// of its counters. Unless `counters` names some, it asks for the card's usual ones.
     pub online: bool,
+    /// The time between polls of a power. By default each sensor has what its updates need.
+    pub interval_s: Option<f64>,
+    /// Whether this program's signals are the command's, as in a program that only wraps it. They
+    /// are then passed on, and no longer end this program.
+    pub relay_signals: bool,
 }
 
 impl Monitor {
@@ -68,6 +77,8 @@ impl Monitor {
             output_to_stderr: false,
             certificates: Vec::new(),
             online: false,
+            interval_s: None,
+            relay_signals: false,
         }
     }
 
@@ -81,14 +92,51 @@ impl Monitor {
         self.counters.iter().try_for_each(|word| counters.add(word))?;
         let bmc = self.bmc.as_deref().map(str::parse::<Bmc>).transpose()?;
         let bmc = bmc.map(|bmc| Bmc { cipher_suite: self.bmc_cipher_suite, ..bmc });
-        Ok(SensorChoice { named: self.sensors.clone(), bmc, counters })
+        if let Some(interval_s) = self.interval_s.filter(|it| !INTERVALS_S.contains(it)) {
+            return Err(Error::input(
+                format!("the interval cannot be {interval_s} s"),
+                format!("give {} to {} seconds", INTERVALS_S.start(), INTERVALS_S.end()),
+            ));
+        }
+        // The model learns from the time of each of the sensor's updates.
+        let interval_s = self.interval_s.or(self.online.then_some(ONLINE_POLL_S));
+        Ok(SensorChoice { named: self.sensors.clone(), bmc, counters, interval_s })
     }
 }
 
+/// The result of a command that has run, whatever became of its recording.
+fn result_of(recorded: Recorded, out: &Path, control: &Control) -> Summary {
+    let Recorded { root, monitored, failure } = recorded;
+    let summarize = || {
+        let mut capture = Capture::open(root.as_deref().unwrap_or(out))?;
+        let monitored = Some(monitored.clone());
+        capture.amend_manifest(Manifest { monitored, ..capture.manifest().clone() });
+        super::summarize::summarize_open(&mut capture, &[], &control.uncancelled())
+    };
+    let crashed = |_| Error::target("the summary crashed", "please report what it printed");
+    let summary = catch_unwind(AssertUnwindSafe(summarize)).map_err(crashed).flatten();
+    let mut summary = summary.unwrap_or_else(|error| {
+        let command = monitored.command.as_ref();
+        let duration_s = command.and_then(|it| Some(seconds_between(it.start_ns, it.end_ns?)));
+        Summary {
+            command: command.map(|it| it.name.clone()).unwrap_or_default(),
+            exit_status: monitored.exit_status,
+            duration_s: duration_s.unwrap_or(0.0),
+            pad_s: monitored.pad_s,
+            warnings: vec![format!("there is no energy: {}", error.in_one_line())],
+            ..Summary::default()
+        }
+    });
+    let failed = failure.map(|error| format!("the recording failed: {}", error.in_one_line()));
+    summary.warnings.splice(0..0, failed);
+    summary
+}
+
 /// Runs a command under this machine's built-in sensors. A command that fails is no error: its
-/// status is in the result.
+/// status is in the result. Nor is a recording that fails once it has begun: the command runs on,
+/// and the result says what is missing. An error means that the command did not run.
 ///
-/// Cancelling asks the command to end, and still gives the result up to then.
+/// Cancelling asks the command to end, waits for it, and still gives the result.
 pub fn monitor(request: &Monitor, control: &Control) -> Result<Summary> {
     if !(0.0..=MAX_PAD_S).contains(&request.pad_s) {
         return Err(Error::input(
@@ -96,20 +144,34 @@ pub fn monitor(request: &Monitor, control: &Control) -> Result<Summary> {
             format!("give 0 to {MAX_PAD_S} seconds"),
         ));
     }
-    let (choice, destination) =
-        (request.choice()?, Destination::claim(&request.out, request.force)?);
+    let (choice, inputs) = (request.choice()?, Inputs::of(&request.certificates));
+    let destination = Destination::claim(&request.out, request.force, &inputs)?;
     let certificates = certified::read(&request.certificates)?;
     let mut command = Prepared::new(&request.command, request.trace)?;
     if request.output_to_stderr {
         command.command().stdout(std::io::stderr());
     }
+    let relay = request.relay_signals.then(|| Relay::start(command.command())).transpose();
+    let relay = relay.map_err(|error| {
+        Error::target(format!("signals cannot be passed on: {error}"), "close some programs")
+    })?;
+    relay.iter().for_each(|relay| command.relayed = relay.relayed.clone());
     control.report("opening the sensors", None);
-    let opening = Opening::new(&choice, Purpose::Monitor);
+    let visible_devices = command::visible_devices_of(&request.command);
+    let purpose = Purpose::Monitor { visible_devices, traced: request.trace };
+    command.gpus = sensors::visible_uuids(&purpose.all_cards().unwrap_or_default());
+    let opening = Opening::new(&choice, purpose);
     let (streams, mut warnings) = (
         Vec::from_iter(opening.outcomes.iter().flat_map(|it| it.streams.clone())),
         Warnings::default(),
     );
     warnings.add_all(opening.warnings()?);
+    if streams.iter().any(|stream| stream.name.ends_with(".pm")) {
+        warnings.add(
+            "PM sampling may hold the card's clocks, so this need not be the energy of the command \
+             without it; a plan takes energies and counters in separate passes",
+        );
+    }
     certified::check(&certificates, streams.iter(), false)?;
     let mut estimator = request
         .online
@@ -119,10 +181,12 @@ pub fn monitor(request: &Monitor, control: &Control) -> Result<Summary> {
     let follower =
         request.online.then(|| Follower { stream: Estimator::estimates_stream(), follow });
     let manifest = Manifest { warnings: warnings.into_list(), ..Manifest::default() };
-    let capture = CaptureWriter::create(destination.clear()?, manifest)?;
-    certified::attach(capture.root(), &certificates)?;
-    Monitoring::record(opening, command, request.pad_s, follower, capture, control)?;
-    super::summarize(&request.out, &control.uncancelled())
+    let capture = destination.record(manifest)?;
+    if let Err(error) = certified::attach(capture.root(), &certificates) {
+        return capture.discard().and(Err(error));
+    }
+    let recorded = Monitoring::record(opening, command, request.pad_s, follower, capture, control)?;
+    Ok(Summary { inputs, ..result_of(recorded, &request.out, control) })
 }
 
 /// Unix time less the events' own, in a capture that [`monitor`] made.

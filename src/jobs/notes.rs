@@ -8,7 +8,7 @@ use toml_edit::{ArrayOfTables, DocumentMut, Table, value};
 use super::{Error, Result};
 use crate::signal::strict_toml::{Document, FORMAT};
 use crate::signal::{Source, seconds_between};
-use crate::store::{Capture, write_file};
+use crate::store::{Capture, put};
 
 /// Some words about a moment.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -42,7 +42,7 @@ struct NotesText {
     notes: Vec<Note>,
 }
 
-pub(super) const NOTES_FILE: &str = "notes/notes.toml";
+pub(super) use crate::store::NOTES_FILE;
 
 fn file(capture: &Capture) -> PathBuf {
     capture.root().join(NOTES_FILE)
@@ -57,7 +57,6 @@ pub(super) fn read(capture: &Capture) -> Result<(Document, Notes)> {
 }
 
 fn edit(capture: &Capture, change: impl FnOnce(&mut ArrayOfTables) -> Result<()>) -> Result<Notes> {
-    capture.root_to_change()?;
     let refusal = |cause: &dyn std::fmt::Display| {
         let cause = format!("{} cannot be changed: {cause}", file(capture).display());
         Error::input(cause, "write each note as a [[notes]] table")
@@ -65,7 +64,7 @@ fn edit(capture: &Capture, change: impl FnOnce(&mut ArrayOfTables) -> Result<()>
     let mut document: DocumentMut = read(capture)?.0.text.parse().map_err(|it| refusal(&it))?;
     let tables = document.entry("notes").or_insert(ArrayOfTables::new().into());
     change(tables.as_array_of_tables_mut().ok_or_else(|| refusal(&"`notes` is written inline"))?)?;
-    write_file(&file(capture), document.to_string().as_bytes(), true)?;
+    put(&file(capture), document.to_string().as_bytes(), true)?;
     Ok(read(capture)?.1)
 }
 
@@ -81,7 +80,7 @@ pub fn add_note(
     time_s: f64,
     text: &str,
 ) -> Result<Notes> {
-    let capture = Capture::open(capture.as_ref())?;
+    let (capture, _unchanging) = Capture::open_to_change(capture.as_ref())?;
     let stream = capture.choose_stream(stream)?;
     let name = &capture.contents().streams[stream].name;
     let [first_s, last_s] = capture.extent_ns(stream)?.map(|time_ns| seconds_between(0, time_ns));
@@ -100,7 +99,8 @@ pub fn add_note(
 
 /// Removes a note by its number in the list, which counts from 1.
 pub fn remove_note(capture: impl AsRef<Path>, number: usize) -> Result<Notes> {
-    edit(&Capture::open(capture.as_ref())?, |tables| {
+    let (capture, _unchanging) = Capture::open_to_change(capture.as_ref())?;
+    edit(&capture, |tables| {
         if !(1..=tables.len()).contains(&number) {
             let remedy = format!("it has {}; `note list` gives their numbers", tables.len());
             return Err(Error::input(format!("the capture has no note {number}"), remedy));

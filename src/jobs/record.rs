@@ -92,7 +92,10 @@ pub fn record(request: &Record, control: &Control) -> Result<Info> {
             "`monitor` records the built-in sensors",
         ));
     }
-    let destination = Destination::claim(&request.out, request.force)?;
+    let logs = || instruments.iter().flat_map(|instrument| &instrument.wire_log);
+    let inputs = bench.as_ref().map(Bench::inputs).unwrap_or_default();
+    logs().try_for_each(|log| inputs.check_output(log, true))?;
+    let destination = Destination::claim(&request.out, request.force, &inputs)?;
     let assembly = Assembly::new(&instruments, bench.as_ref(), Pace::FreeRunning)?;
     let capture =
         create_capture(&destination, bench.as_ref(), assembly.is_simulated(), assembly.warnings)?;

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::{Analyze, Control, ErrorKind, LeftOut, Result};
 use crate::bench::{CallKey, Interrupted, Plan, Tuning};
 use crate::signal::{KERNEL, Source};
-use crate::store::{Capture, CaptureWriter, Destination, is_capture};
+use crate::store::{Capture, CaptureWriter, Destination, Inputs, UNFINISHED, is_capture};
 
 /// Where a run records.
 pub(super) enum Place {
@@ -45,23 +45,28 @@ fn finished(capture: &Capture, control: &Control) -> Result<HashSet<CallKey>> {
 pub(super) fn start(
     out: &Path,
     plan: &Plan,
+    inputs: &Inputs,
     control: &Control,
 ) -> Result<Option<(Place, Option<Box<Interrupted>>)>> {
-    let anew = |replace| Ok(Some((Place::New(Destination::claim(out, replace)?), None)));
+    let anew = |replace| Ok(Some((Place::New(Destination::claim(out, replace, inputs)?), None)));
     if !is_capture(out) {
         return anew(false);
     }
-    let capture = Capture::open(out)?;
+    // The run that was interrupted may be one that was to replace the capture.
+    let unfinished = Some(out.join(UNFINISHED)).filter(|it| is_capture(it));
+    let root = unfinished.as_deref().unwrap_or(out);
+    let capture = Capture::open(root)?;
     if capture.manifest().streams.is_empty() {
         return anew(true);
     }
     let tuning = Tuning::of(&capture, plan)?;
-    if capture.is_complete() {
-        return Ok(None);
-    }
-    let writer = CaptureWriter::extend(&capture)?;
+    let writer = match unfinished {
+        Some(_) => CaptureWriter::extend_to_replace(&capture, out)?,
+        None if capture.is_complete() => return Ok(None),
+        None => CaptureWriter::extend(&capture)?,
+    };
     // Another program may have written more until the lock was ours.
-    let capture = Capture::open(out)?;
+    let capture = Capture::open(root)?;
     capture.verify(control)?;
     let finished = finished(&capture, control)?;
     Ok(Some((Place::Begun(writer), Some(Box::new(Interrupted { capture, tuning, finished })))))

@@ -10,7 +10,7 @@ use crate::bench::{self, Bench, PAPER_PLAN, Plan, Setting, Shares};
 use crate::signal::strict_toml::Document;
 use crate::signal::{Contents, Stream, units};
 use crate::simulation::{Pace, Rig};
-use crate::store::Destination;
+use crate::store::{Destination, Inputs};
 use crate::target::{Opened, Workload};
 
 /// What [`run`] runs, and on what.
@@ -57,6 +57,14 @@ impl Run {
             certificates: Vec::new(),
             resume: false,
         }
+    }
+
+    fn parse(&self, plan: Document) -> Result<Plan> {
+        Plan::parse(plan, self.plan.parent().unwrap_or(Path::new("")), &Setting::default())
+    }
+
+    fn inputs(&self, plan: &Plan, bench: &Bench) -> Inputs {
+        bench.inputs().and([&self.plan]).and(&plan.files.paths).and(&self.certificates)
     }
 }
 
@@ -180,13 +188,13 @@ pub(super) fn acquire(
     request: &Run,
     control: &Control,
 ) -> Result<Option<Rig>> {
-    let folder = request.plan.parent().unwrap_or(Path::new(""));
-    let plan = Plan::parse(plan, folder, &Setting::default())?;
+    let plan = request.parse(plan)?;
     check_consent(&plan, bench)?;
     let certificates = certified::read(&request.certificates)?;
+    let inputs = request.inputs(&plan, bench);
     let (place, interrupted) = match request.resume {
-        false => (Place::New(Destination::claim(&request.out, request.force)?), None),
-        true => match resume::start(&request.out, &plan, control)? {
+        false => (Place::New(Destination::claim(&request.out, request.force, &inputs)?), None),
+        true => match resume::start(&request.out, &plan, &inputs, control)? {
             Some(start) => start,
             None => return Ok(None),
         },
@@ -224,7 +232,8 @@ pub(super) fn acquire(
         control,
     };
     let create = |target: &Opened| {
-        certified::check(&certificates, target.streams.iter(), target.simulated)?;
+        let certified = certified::check(&certificates, target.streams.iter(), target.simulated)?;
+        certified.iter().try_for_each(|address| target.require(address))?;
         let capture = match place {
             Place::New(destination) => {
                 create_capture(&destination, Some(bench), simulated, warnings)?
@@ -250,8 +259,10 @@ fn analyze(out: &Path, settled_only: bool, control: &Control) -> Result<Analysis
 ///
 /// However it ends once recording has begun, the capture is left valid.
 pub fn run(request: &Run, control: &Control) -> Result<Analysis> {
-    record_plan(request, control)?;
-    analyze(&request.out, request.settled_only, control)
+    let (plan, bench) = (Document::read(&request.plan)?, Bench::load(&request.bench)?);
+    let inputs = request.inputs(&request.parse(plan.clone())?, &bench);
+    acquire(plan, &bench, request, control)?;
+    Ok(Analysis { inputs, ..analyze(&request.out, request.settled_only, control)? })
 }
 
 /// As [`run`], without the analysis.
@@ -277,5 +288,5 @@ pub fn demo(request: &Demo, control: &Control) -> Result<Analysis> {
         ..Run::new("", &request.bench, &request.out)
     };
     acquire(Document::new("the demo's plan", PAPER_PLAN), &bench, &run, control)?;
-    analyze(&request.out, request.settled_only, control)
+    Ok(Analysis { inputs: bench.inputs(), ..analyze(&request.out, request.settled_only, control)? })
 }

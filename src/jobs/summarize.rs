@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -6,20 +7,27 @@ use serde_json::{Map, Value};
 use super::sensor::certified::Certified;
 use super::{Control, Counter, Error, Part, Result, SensorChannel, Total, UncertaintyNotes};
 use crate::analysis::sensors::state::{self, Stretch};
-use crate::analysis::sensors::{Meter, Series, parts, totals};
-use crate::signal::{KERNEL, Source, Stream, seconds_between};
-use crate::store::Capture;
+use crate::analysis::sensors::{Meter, Series, parts, soundness, totals};
+use crate::signal::units::engineering;
+use crate::signal::{
+    CardProcess, Event, KERNEL, Source, Stream, TRACED, Warnings, seconds_between,
+};
+use crate::store::{Capture, Inputs, Monitored};
 
 /// What a monitored command cost.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Default, Serialize)]
 #[non_exhaustive]
 pub struct Summary {
     /// The program's name.
     pub command: String,
     /// Its status, or 128 plus the signal that ended it.
     pub exit_status: Option<u8>,
-    /// Its time, without the pads.
+    /// False if its end was not seen. The figures are then of the time until the last reading.
+    pub complete: bool,
+    /// Its time, without the pads and without `suspended_s`.
     pub duration_s: f64,
+    /// The time for which it was stopped together with the monitoring.
+    pub suspended_s: f64,
     /// The time recorded before it, and again after it.
     pub pad_s: f64,
     /// The processor time that monitoring took, as a share of one core.
@@ -34,6 +42,8 @@ pub struct Summary {
     pub kernels: Vec<Part>,
     /// Clocks, temperatures, utilisation and counters.
     pub counters: Vec<Counter>,
+    /// The processes that were seen on the cards.
+    pub processes: Vec<CardProcess>,
     /// Whether one of its cards was throttled.
     pub throttled: bool,
     /// The machine's versions, modes and limits.
@@ -42,6 +52,8 @@ pub struct Summary {
     pub uncertainty: UncertaintyNotes,
     /// Reasons for caution.
     pub warnings: Vec<String>,
+    #[serde(skip)]
+    pub(super) inputs: Inputs,
 }
 
 /// Gives again what [`monitor`](super::monitor()) gave, from its capture.
@@ -56,6 +68,61 @@ pub fn summarize_with(
     control: &Control,
 ) -> Result<Summary> {
     summarize_open(&mut Capture::open(capture.as_ref())?, certificates, control)
+}
+
+/// The command's event, and whether its end was seen. One that outlived a killed recording ends
+/// with the first sensor's last reading.
+fn command_of(capture: &Capture, monitored: &Monitored, events: &[Event]) -> Result<(Event, bool)> {
+    if let Some(event) = events.iter().find(|event| event.kind == KERNEL) {
+        return Ok((event.clone(), monitored.unseen_end_s.is_none()));
+    }
+    let streams = capture.contents().streams[..capture.stored_streams()].iter().enumerate();
+    let powers = streams.filter(|(_, about)| about.channels.iter().any(|it| it.domain.is_some()));
+    let last_ns = powers.filter_map(|(stream, _)| Some(capture.extent_ns(stream).ok()?[1])).min();
+    let event = monitored.command.as_ref().and_then(|command| {
+        let end_ns = command.end_ns.or(last_ns.filter(|&it| it > command.start_ns))?;
+        Some((
+            Event::new(KERNEL, &command.name, command.start_ns, end_ns),
+            command.end_ns.is_some(),
+        ))
+    });
+    event.ok_or_else(|| {
+        Error::input(
+            format!("the recording in {} ended before its command did", capture.root().display()),
+            "`info` gives the energy of what was recorded",
+        )
+    })
+}
+
+/// The cards on which one of the command's processes or kernels was seen.
+fn used_gpus<'a>(monitored: &'a Monitored, events: &[Event]) -> BTreeSet<&'a str> {
+    let traced = events.iter().filter(|event| event.kind == TRACED);
+    let places = BTreeSet::from_iter(traced.filter_map(|event| event.details.device.as_deref()));
+    let traced =
+        places.into_iter().filter_map(|it| monitored.visible_gpus.get(it.parse::<usize>().ok()?));
+    let own = monitored.processes.iter().filter(|process| process.is_own);
+    traced.chain(own.map(|process| &process.device)).map(String::as_str).collect()
+}
+
+fn warn_of_unseen(
+    monitored: &Monitored,
+    complete: bool,
+    suspended_s: f64,
+    warnings: &mut Warnings,
+) {
+    if let Some(unseen_s) = monitored.unseen_end_s {
+        warnings.add(format!(
+            "the command ended while the monitoring was stopped; up to {} of it is left out, \
+             which u95 allows for",
+            engineering(unseen_s, "s")
+        ));
+    } else if !complete {
+        warnings.add("the command outlasted the recording, so these figures are of its start only");
+    }
+    if suspended_s > 0.0 {
+        let time = engineering(suspended_s, "s");
+        warnings.add(format!("the command was suspended for {time}, which is left out"));
+    }
 }
 
 /// The capture gains a stream for each certified sensor.
@@ -74,19 +141,19 @@ pub(super) fn summarize_open(
             "use `analyze` or `info`",
         ));
     };
-    let Some(command) = events.iter().find(|event| event.kind == KERNEL) else {
-        return Err(Error::input(
-            format!("the recording in {root} ended before its command did"),
-            "`info` gives the energy of what was recorded",
-        ));
-    };
+    let (command, complete) = command_of(capture, monitored, &events)?;
+    let (command_ns, suspended_ns) = ((command.start_ns, command.end_ns), &monitored.suspended_ns);
+    let running_ns = parts::without(command_ns, suspended_ns);
+    let length_s = |&(from_ns, to_ns): &(i64, i64)| seconds_between(from_ns, to_ns);
+    let duration_s: f64 = running_ns.iter().map(length_s).sum();
+    let suspended_s = suspended_ns.iter().map(length_s).fold(0.0, |sum, it| sum + it);
+    warn_of_unseen(monitored, complete, suspended_s, &mut warnings);
     let (streams, mut meters) = (&capture.contents().streams[..stored], Vec::new());
     for (stream, about) in streams.iter().enumerate() {
         for channel in
             (0..about.channels.len()).filter(|&channel| about.channels[channel].domain.is_some())
         {
             control.step("integrating", stream, streams.len())?;
-            let command_ns = (command.start_ns, command.end_ns);
             meters.push(match certified.iter().find(|it| it.raw == (stream, channel)) {
                 Some(it) => {
                     it.correction.warn_of_blindness(&mut warnings);
@@ -101,6 +168,19 @@ pub(super) fn summarize_open(
             });
         }
     }
+    if !suspended_ns.is_empty() {
+        meters.iter_mut().try_for_each(|meter| meter.restrict_to(&running_ns))?;
+    }
+    let used = used_gpus(monitored, &events);
+    soundness::check(&mut meters, &used, &monitored.processes, &mut warnings);
+    if let Some(unseen_s) = monitored.unseen_end_s {
+        meters.iter_mut().for_each(|meter| meter.allow_for_unseen_end(unseen_s, duration_s));
+    }
+    let is_read = |uuid: &str| meters.iter().any(|it| it.channel.device.as_deref() == Some(uuid));
+    let strayed = (!used.iter().all(|uuid| is_read(uuid))
+        && meters.iter().any(|it| it.channel.device.is_some()))
+    .then_some("the command used a card that CUDA_VISIBLE_DEVICES hid from the monitoring");
+    warnings.add_all(strayed.map(|why| format!("the GPUs have no total: {why}; set it outside")));
     let uncertainty = UncertaintyNotes::of_sensors(meters.iter().map(|meter| meter.series.about()));
     UncertaintyNotes { unchecked: Vec::new(), ..uncertainty.clone() }.warn(&mut warnings);
     if meters.is_empty() {
@@ -125,17 +205,27 @@ pub(super) fn summarize_open(
     Ok(Summary {
         command: command.name.clone(),
         exit_status: monitored.exit_status,
-        duration_s: seconds_between(command.start_ns, command.end_ns),
+        complete,
+        duration_s,
+        suspended_s,
         pad_s: monitored.pad_s,
         own_cpu_share: monitored.own_cpu_share,
-        totals: totals::totals(&preferred),
-        regions: parts::regions(&events, &preferred, &mut warnings)?,
-        kernels: parts::kernels(&events, &preferred, &monitored.visible_gpus, &mut warnings)?,
+        totals: totals::totals(&preferred, monitored.unread_gpu.as_deref().or(strayed)),
+        regions: parts::regions(&events, &preferred, suspended_ns, &mut warnings)?,
+        kernels: parts::kernels(
+            &events,
+            &preferred,
+            &monitored.visible_gpus,
+            suspended_ns,
+            &mut warnings,
+        )?,
         counters: states.counters.concat(),
+        processes: monitored.processes.clone(),
         throttled: throttled_by.is_some(),
         target: capture.manifest().target.clone(),
         uncertainty,
         channels: meters.into_iter().map(|meter| meter.channel).collect(),
         warnings: warnings.into_list(),
+        inputs: Inputs::of(certificates),
     })
 }

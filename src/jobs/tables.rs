@@ -10,7 +10,6 @@ use serde_json::Value;
 
 use super::{Analysis, Figures, Kernel, Part, Region, Result, SensorEnergy, Summary};
 use crate::formats::{Cell, to_csv};
-use crate::store::write_file;
 
 type Row = Vec<(String, Cell)>;
 
@@ -74,7 +73,7 @@ impl Analysis {
 
     /// Writes a row per kernel. An existing file is an error unless `force` is set.
     pub fn write_kernels_csv(&self, path: impl AsRef<Path>, force: bool) -> Result<()> {
-        write_file(path.as_ref(), self.csv_of(&self.all_kernels()).as_bytes(), force)
+        self.inputs.write_output(path.as_ref(), self.csv_of(&self.all_kernels()).as_bytes(), force)
     }
 
     /// Every layer's kernels, each with its `kind`.
@@ -157,7 +156,7 @@ impl Analysis {
             ];
             [row, self.figure_cells(&call.figures), vec![value("kind", kind)]].concat()
         });
-        write_file(path.as_ref(), to_csv(rows).as_bytes(), force)
+        self.inputs.write_output(path.as_ref(), to_csv(rows).as_bytes(), force)
     }
 }
 
@@ -209,6 +208,6 @@ impl Summary {
 
     /// Writes [`to_csv`](Self::to_csv). An existing file is an error unless `force` is set.
     pub fn write_csv(&self, path: impl AsRef<Path>, force: bool) -> Result<()> {
-        write_file(path.as_ref(), self.to_csv().as_bytes(), force)
+        self.inputs.write_output(path.as_ref(), self.to_csv().as_bytes(), force)
     }
 }

@@ -12,7 +12,7 @@ use crate::calibration::wall::{Reading, Study};
 use crate::signal::strict_toml::{Document, FORMAT, to_text};
 use crate::signal::{Effect, ErrorTerm, WALL, Warnings};
 use crate::simulation::{Pace, Steady};
-use crate::store::write_file;
+use crate::store::{ChangeLock, write_file};
 use crate::view::numbers::with_doubt;
 
 /// Where a reading comes from.
@@ -279,6 +279,7 @@ pub fn wall_read(
     control: &Control,
 ) -> Result<Wall> {
     let (path, mut warnings) = (readings.as_ref(), Warnings::default());
+    let _unchanging = ChangeLock::on(path)?;
     let mut study = if path.exists() { load(path)? } else { Study::default() };
     let reading = take(step, study.readings.len(), source, &mut warnings, control)?;
     if !(reading.power_w.is_finite() && reading.power_w > 0.0) {

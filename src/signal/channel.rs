@@ -56,6 +56,9 @@ pub struct Channel {
     /// The values that its certificate covers.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub calibrated_range: Option<[f64; 2]>,
+    /// More power than its device can draw, where that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub impossible_w: Option<f64>,
 }
 
 impl Channel {
@@ -71,6 +74,7 @@ impl Channel {
             window_s: None,
             domain: None,
             calibrated_range: None,
+            impossible_w: None,
         }
     }
 

@@ -94,6 +94,8 @@ impl<T> OnFile<T> for io::Result<T> {
                 io::ErrorKind::NotFound => "check the path, and that its folder exists",
                 io::ErrorKind::PermissionDenied => "check the permissions, or use another folder",
                 io::ErrorKind::StorageFull => "free some space, or use another disk",
+                io::ErrorKind::QuotaExceeded => "free some of your quota, or use another disk",
+                io::ErrorKind::FileTooLarge => "raise the limit on a file's size (`ulimit -f`)",
                 io::ErrorKind::IsADirectory => "name a file, not a folder",
                 io::ErrorKind::InvalidData => "save the file as UTF-8 text",
                 _ => "check the path and the disk",

@@ -57,6 +57,9 @@ pub struct EventDetails {
     pub edge_error_ns: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub burst: Option<Burst>,
+    /// Whether PM sampling ran, which may hold the card's clocks and so change its power.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub profiled: bool,
 }
 
 /// Calls that follow each other with no pause, as one event. Its loops and work are each call's.

@@ -31,6 +31,6 @@ pub use event::{
 };
 pub use marker::Pattern;
 pub use rows::{Rows, Values};
-pub use sensor::{Domain, SensorFacts, SensorKind};
+pub use sensor::{CardProcess, Domain, SensorFacts, SensorKind};
 pub use source::{Contents, Segment, Source, Stream, Timing};
 pub use uncertainty::{Distribution, Uncertainty, student_95, u95_of};

@@ -77,3 +77,18 @@ pub struct Domain {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub not_summed: Option<String>,
 }
+
+/// A process that NVML listed on a card.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct CardProcess {
+    /// Its id. In a container this is the host's.
+    pub id: u32,
+    /// The card's UUID.
+    pub device: String,
+    /// Whether it only draws, as a desktop does.
+    pub graphics: bool,
+    /// Whether the command started it.
+    #[serde(rename = "own")]
+    pub is_own: bool,
+}

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Capture, damaged, write_file};
+use super::{Capture, damaged, put};
 use crate::signal::strict_toml::Document;
 use crate::signal::{OnFile, Result};
 
@@ -38,7 +38,7 @@ impl Attachment {
         Self::Tuning,
     ];
 
-    fn file(self) -> &'static str {
+    pub(super) fn file(self) -> &'static str {
         match self {
             Self::Circuit => "applied/circuit.toml",
             Self::Counters => "applied/counters.toml",
@@ -52,7 +52,7 @@ impl Attachment {
     }
 
     pub fn write(self, root: &Path, text: &str, replace: bool) -> Result<()> {
-        write_file(&root.join(self.file()), sealed(text).as_bytes(), replace)
+        put(&root.join(self.file()), sealed(text).as_bytes(), replace)
     }
 }
 

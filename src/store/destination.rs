@@ -1,129 +1,168 @@
-//! Outputs that never replace anything unasked, and never leave half a file.
+//! The folder of a new capture or dataset. One that is there already stays whole until the new one
+//! is, and then loses only the files that Wattbench wrote.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
 
-use tempfile::TempDir;
-
-use super::writer::lock;
-use super::{LOCK, MANIFEST, disk, is_dataset};
+use super::locks::{ChangeLock, busy, is_locked, writer_lock};
+use super::output::{Inputs, folder_of, followed, real_path};
+use super::ownership::{Kind, refuse_inside};
+use super::scratch::{self, ScratchFolder};
+use super::{CaptureWriter, LOCK, MANIFEST, Manifest};
 use crate::signal::{Error, ErrorKind, OnFile, Result};
 
-fn parent_of(path: &Path) -> Result<&Path> {
-    let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty());
-    let parent = parent.unwrap_or(Path::new("."));
-    fs::create_dir_all(parent).on_file("create", parent)?;
-    Ok(parent)
-}
-
-/// Refuses a file that exists, unless `force` is set. Use it before long work whose result goes
-/// there.
-pub fn check_output(path: impl AsRef<Path>, force: bool) -> Result<()> {
-    if !force && path.as_ref().exists() { Err(Error::exists(path.as_ref())) } else { Ok(()) }
-}
-
-/// Writes a whole file by renaming a temporary one, so that a reader sees the old or the new.
-pub fn write_file(path: &Path, bytes: &[u8], replace: bool) -> Result<()> {
-    write_file_with(path, replace, |file| disk::append(file, path, bytes).on_file("write", path))
-}
-
-/// As [`write_file`], for one that is too large to hold in memory.
-pub fn write_file_with(
-    path: &Path,
-    replace: bool,
-    fill: impl FnOnce(&mut File) -> Result<()>,
-) -> Result<()> {
-    check_output(path, replace)?;
-    let create = |temporary: &Path| File::create_new(temporary);
-    let temporary = tempfile::Builder::new().make_in(parent_of(path)?, create);
-    let mut file = temporary.on_file("write", path)?;
-    fill(file.as_file_mut())?;
-    file.as_file().sync_data().on_file("write", path)?;
-    file.persist(path).map(drop).map_err(|error| error.error).on_file("write", path)
-}
+/// The folder within a capture that holds the recording that is to replace it.
+pub const UNFINISHED: &str = "unfinished";
 
 /// Whether a folder is laid out as a capture. It may still be damaged.
 pub fn is_capture(path: &Path) -> bool {
     path.join(MANIFEST).is_file() && path.join("streams").is_dir()
 }
 
-/// Whether a program is writing the capture now.
-pub fn is_locked(root: &Path) -> bool {
-    let path = root.join(LOCK);
-    path.is_file()
-        && File::open(path)
-            .is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
-}
-
 /// Whether a folder holds no more than a writer makes before its first manifest.
 fn is_vacant(path: &Path) -> bool {
-    let holds_only = |folder: &Path, is_spare: &dyn Fn(&Path) -> bool| {
-        fs::read_dir(folder)
-            .is_ok_and(|mut all| all.all(|it| it.is_ok_and(|it| is_spare(&it.path()))))
+    let is_spare = |entry: io::Result<fs::DirEntry>| -> io::Result<bool> {
+        let entry = entry?;
+        let (about, name) = (entry.metadata()?, entry.file_name());
+        Ok(match name.to_str().unwrap_or_default() {
+            "streams" => about.is_dir() && fs::read_dir(entry.path())?.next().is_none(),
+            LOCK => about.is_file() && about.len() == 0,
+            name => scratch::is_scratch(name),
+        })
     };
-    holds_only(path, &|entry| match fs::symlink_metadata(entry) {
-        Ok(about) if about.is_dir() => entry.ends_with("streams") && holds_only(entry, &|_| false),
-        Ok(about) => entry.ends_with(LOCK) && about.is_file() && about.len() == 0,
-        Err(_) => false,
-    })
+    fs::read_dir(path).is_ok_and(|mut all| all.all(|entry| is_spare(entry).unwrap_or(false)))
 }
 
-/// Removes a capture but for its lock, which keeps a second program from removing the next one.
-fn empty(root: &Path) -> Result<()> {
-    let _lock = lock(root)?;
-    let remove = |entry: std::io::Result<fs::DirEntry>| match entry? {
-        entry if entry.file_name() == LOCK => Ok(()),
-        entry if entry.file_type()?.is_dir() => fs::remove_dir_all(entry.path()),
-        entry => fs::remove_file(entry.path()),
-    };
-    fs::read_dir(root).and_then(|mut entries| entries.try_for_each(remove)).on_file("replace", root)
+/// Everything below a folder that is no folder itself, relative to it.
+fn files_below(root: &Path, relative: &Path, found: &mut Vec<PathBuf>) -> io::Result<()> {
+    for entry in fs::read_dir(root.join(relative))? {
+        let entry = entry?;
+        let path = relative.join(entry.file_name());
+        if entry.file_type()?.is_dir() {
+            files_below(root, &path, found)?
+        } else {
+            found.push(path)
+        }
+    }
+    Ok(())
+}
+
+/// Removes these files, and the folders below `root` that this leaves empty.
+fn remove(root: &Path, files: &[PathBuf]) -> Result<()> {
+    for file in files {
+        fs::remove_file(file).on_file("replace", file)?;
+        let mut folders = file.ancestors().skip(1).take_while(|folder| *folder != root);
+        let _ = folders.try_for_each(fs::remove_dir);
+    }
+    Ok(())
+}
+
+/// Removes a capture that nobody else is writing, and its folder if that holds nothing else.
+pub(super) fn discard(root: &Path) -> Result<()> {
+    remove(root, &Kind::Capture.files(root)?)?;
+    let _ = (fs::remove_file(root.join(LOCK)), fs::remove_dir(root.join("streams")));
+    let _ = fs::remove_dir(root);
+    Ok(())
+}
+
+/// A capture or dataset that is about to be replaced. No other program writes it meanwhile.
+#[derive(Debug)]
+pub(super) struct Replaced {
+    root: PathBuf,
+    kind: Kind,
+    _writer_lock: Option<File>,
+}
+
+impl Replaced {
+    pub fn hold(root: &Path, kind: Kind) -> Result<Self> {
+        let lock = (kind == Kind::Capture).then(|| writer_lock(root)).transpose()?;
+        Ok(Self { root: root.to_owned(), kind, _writer_lock: lock })
+    }
+
+    /// Moves the new files in. The manifest goes first and comes last, so that nobody reads a mix.
+    pub fn by(self, new: &Path) -> Result<()> {
+        let (root, manifest) = (&self.root, Path::new(self.kind.manifest()));
+        let _unchanging = ChangeLock::on(&root.join(manifest))?;
+        let (old_files, mut new_files) = (self.kind.files(root)?, Vec::new());
+        files_below(new, Path::new(""), &mut new_files).on_file("read", new)?;
+        new_files.retain(|file| file != Path::new(LOCK));
+        new_files.sort_by_key(|file| file == manifest);
+        let is_foreign = |path: &&Path| {
+            let is_folder = path.is_dir() && !path.is_symlink();
+            path.symlink_metadata().is_ok() && !is_folder && !old_files.iter().any(|it| it == path)
+        };
+        for file in new_files.iter().map(|file| root.join(file)) {
+            let mut places = file.ancestors().take_while(|place| place != root);
+            if let Some(taken) = places.find(is_foreign).or(file.is_dir().then_some(&file)) {
+                return Err(ErrorKind::Exists.error(
+                    format!("{} is in the way, and Wattbench did not write it", taken.display()),
+                    "move it elsewhere; --force replaces only what Wattbench wrote",
+                ));
+            }
+        }
+        remove(root, &old_files)?;
+        let sources = Vec::from_iter(new_files.iter().map(|file| new.join(file)));
+        for (source, file) in sources.iter().zip(&new_files) {
+            let target = root.join(file);
+            fs::create_dir_all(folder_of(&target))
+                .and_then(|()| fs::rename(source, &target))
+                .on_file("create", &target)?;
+        }
+        if self.kind == Kind::Capture {
+            fs::create_dir_all(root.join("streams")).on_file("create", root)?;
+        }
+        // Only its lock and empty folders are left.
+        let _ = fs::remove_dir_all(new);
+        Ok(())
+    }
 }
 
 /// The place where a new capture or dataset will go.
 #[derive(Debug)]
 pub struct Destination {
+    /// A link is written through.
     path: PathBuf,
     force: bool,
-    is_for_dataset: bool,
+    kind: Kind,
 }
 
 impl Destination {
     /// Refuses now, before any work, if the place is taken.
-    pub fn claim(path: &Path, force: bool) -> Result<Self> {
-        Self { path: path.to_owned(), force, is_for_dataset: false }.checked()
+    pub fn claim(path: &Path, force: bool, inputs: &Inputs) -> Result<Self> {
+        Self { path: followed(path), force, kind: Kind::Capture }.checked(inputs)
     }
 
-    pub fn claim_for_dataset(path: &Path, force: bool) -> Result<Self> {
-        Self { path: path.to_owned(), force, is_for_dataset: true }.checked()
+    pub fn claim_for_dataset(path: &Path, force: bool, inputs: &Inputs) -> Result<Self> {
+        Self { path: followed(path), force, kind: Kind::Dataset }.checked(inputs)
     }
 
-    fn checked(self) -> Result<Self> {
-        self.holds_capture().map(|_| self)
+    fn checked(self, inputs: &Inputs) -> Result<Self> {
+        let real = real_path(&self.path);
+        refuse_inside(&self.path, &real)?;
+        scratch::sweep(folder_of(&self.path));
+        scratch::sweep(&self.path);
+        if self.is_occupied()? {
+            inputs.refuse_among(&self.path, &self.kind.files(&real)?)?;
+        }
+        Ok(self)
     }
 
     /// Whether there is one of its kind to replace. Nothing else is ever replaced, even by force.
-    fn holds_capture(&self) -> Result<bool> {
-        let path = &self.path;
+    fn is_occupied(&self) -> Result<bool> {
+        let (path, kind) = (&self.path, self.kind.name());
         if !path.exists() || is_vacant(path) {
-            return Ok(false);
-        }
-        let refuse = |state: &str, remedy: &str| {
-            Err(ErrorKind::Exists.error(format!("{} {state}", path.display()), remedy))
-        };
-        let (kind, is_its_kind) = match self.is_for_dataset {
-            true => ("dataset", is_dataset(path)),
-            false => ("capture", is_capture(path)),
-        };
-        if !is_its_kind {
-            refuse(
-                &format!("exists and is not a {kind}"),
-                &format!("choose another name; --force replaces only {kind}s"),
-            )
+            Ok(false)
+        } else if Kind::of(path) != Some(self.kind) {
+            Err(ErrorKind::Exists.error(
+                format!("{} exists and is not a {kind}", path.display()),
+                format!(
+                    "choose another name; --force replaces only a {kind} whose {} can be read",
+                    self.kind.manifest()
+                ),
+            ))
         } else if is_locked(path) {
-            refuse(
-                "is being written by another program",
-                "wait for it to end, or choose another name",
-            )
+            Err(busy(path))
         } else if self.force {
             Ok(true)
         } else {
@@ -131,29 +170,39 @@ impl Destination {
         }
     }
 
-    /// Empties the place, for a capture that must be readable while it grows.
-    pub fn clear(&self) -> Result<&Path> {
-        match self.holds_capture()? {
-            // Only the link is replaced, and not what it leads to.
-            true if self.path.is_symlink() => {
-                fs::remove_dir_all(&self.path).on_file("replace", &self.path)?;
-            }
-            true => empty(&self.path)?,
-            false => {}
+    /// Begins a capture that can be read while it grows. Where it is to replace one, it grows in
+    /// that one's folder [`UNFINISHED`], and takes its place when it is complete.
+    pub fn record(&self, manifest: Manifest) -> Result<CaptureWriter> {
+        if !self.is_occupied()? {
+            return CaptureWriter::create(&self.path, manifest);
         }
-        Ok(&self.path)
+        let replaced = Replaced::hold(&self.path, self.kind)?;
+        let aside = Self { path: self.path.join(UNFINISHED), force: true, kind: self.kind };
+        if aside.is_occupied()? {
+            discard(&aside.path)?;
+        }
+        Ok(CaptureWriter::create(&aside.path, manifest)?.replacing(replaced))
     }
 
-    /// Builds the capture aside and moves it in, so that a failure keeps what was there.
+    /// Builds the result aside and moves it in, so that a failure keeps what was there.
     pub fn build_aside(&self, build: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
-        let parent = parent_of(&self.path)?;
-        let aside = TempDir::with_prefix_in(".wattbench-", parent).on_file("write in", parent)?;
-        let built = aside.path().join("capture");
-        build(&built)?;
-        if self.clear()?.exists() {
-            let _lock = lock(&self.path)?;
-            fs::remove_dir_all(&self.path).on_file("replace", &self.path)?;
+        // A folder that exists may be a mount, to which nothing can be renamed from outside.
+        let beside = if self.path.is_dir() { &self.path } else { folder_of(&self.path) };
+        let scratch = fs::create_dir_all(beside).and_then(|()| ScratchFolder::new_in(beside));
+        let scratch = scratch.on_file("write in", beside)?;
+        build(&scratch.result())?;
+        if !self.path.exists() {
+            return match fs::rename(scratch.result(), &self.path) {
+                Err(_) if self.path.exists() => Err(Error::exists(&self.path)),
+                moved => moved.on_file("create", &self.path),
+            };
         }
-        fs::rename(&built, &self.path).on_file("create", &self.path)
+        let was_occupied = self.is_occupied()?;
+        let replaced = Replaced::hold(&self.path, self.kind)?;
+        // Another program may have filled the place until the lock was ours.
+        if !was_occupied && !is_vacant(&self.path) {
+            return Err(Error::exists(&self.path));
+        }
+        replaced.by(&scratch.result())
     }
 }

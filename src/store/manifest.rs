@@ -7,8 +7,10 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::exported::Exported;
-use super::{MANIFEST, damaged, write_file};
-use crate::signal::{ClockObservation, ClockTie, Contents, Error, OnFile, Result, Stream};
+use super::{MANIFEST, damaged, put};
+use crate::signal::{
+    CardProcess, ClockObservation, ClockTie, Contents, Error, OnFile, Result, Stream,
+};
 
 /// Raised only when an older reader would misread a capture. New keys do not raise it.
 const FORMAT: u32 = 1;
@@ -43,7 +45,15 @@ pub struct StoredStream {
     pub batches: Vec<u64>,
 }
 
-/// How a monitored command ended. Its times are its event's.
+/// A monitored command that has started. Its event is stored only once it has ended.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Started {
+    pub name: String,
+    pub start_ns: i64,
+    pub end_ns: Option<i64>,
+}
+
+/// How a monitored command went. Times are on the events' clock.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Monitored {
@@ -52,7 +62,21 @@ pub struct Monitored {
     /// The processor time that monitoring took, as a share of one core.
     pub own_cpu_share: Option<f64>,
     /// The UUIDs of the cards that the command saw, in CUDA's order, as far as that is known.
+    /// Other cards on which its kernels were traced follow them.
     pub visible_gpus: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<Started>,
+    /// The times in which it was stopped together with the monitoring.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub suspended_ns: Vec<(i64, i64)>,
+    /// It may have run for this long after its event's end, while the monitoring was stopped.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unseen_end_s: Option<f64>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub processes: Vec<CardProcess>,
+    /// Why a card that may be the job's has no stream, if one has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unread_gpu: Option<String>,
 }
 
 /// A file that the kernels of a run came from.
@@ -123,7 +147,7 @@ impl Manifest {
             let crc32 = crc32fast::hash(manifest.get().as_bytes());
             serde_json::to_vec(&Envelope { wattbench_capture: FORMAT, crc32, manifest: &manifest })
         };
-        write_file(&path, &encode().map_err(std::io::Error::from).on_file("write", &path)?, true)
+        put(&path, &encode().map_err(std::io::Error::from).on_file("write", &path)?, true)
     }
 
     pub(super) fn load(root: &Path) -> Result<Self> {

@@ -9,10 +9,15 @@ mod disk;
 mod events;
 mod exported;
 mod index;
+mod locks;
 mod manifest;
+mod output;
+mod ownership;
 mod parquet_file;
 mod reader;
 mod reopen;
+mod scratch;
+mod sha256;
 mod stream_writer;
 mod verify;
 mod writer;
@@ -22,18 +27,19 @@ use std::path::{Path, PathBuf};
 pub use attachments::Attachment;
 pub use batch::to_array;
 pub use contained::refuse_link;
-pub use destination::{
-    Destination, check_output, is_capture, is_locked, write_file, write_file_with,
-};
+pub use destination::{Destination, UNFINISHED, is_capture};
 #[cfg(test)]
 pub use disk::DiskFault;
 pub use events::EventWriter;
 pub use exported::{
     CAPTURES, EVENTS_TABLE, FileNames, PACKAGE, captures_in, is_dataset, sample_tables,
 };
-pub use manifest::{Ending, Manifest, Monitored, SourceFile};
+pub use locks::{ChangeLock, is_locked};
+pub use manifest::{Ending, Manifest, Monitored, SourceFile, Started};
+pub use output::{Inputs, check_output, put, write_file};
 pub use parquet_file::{ParquetFile, unpanicking};
 pub use reader::Capture;
+pub use sha256::{sha256, sha256_of_file};
 pub use stream_writer::StreamWriter;
 pub use writer::CaptureWriter;
 
@@ -41,6 +47,7 @@ use crate::signal::{Error, ErrorKind};
 
 const MANIFEST: &str = "manifest.json";
 const LOCK: &str = "lock";
+pub const NOTES_FILE: &str = "notes/notes.toml";
 
 /// Files are numbered, so no name from a user or a manifest ever becomes a path.
 fn segment_file(root: &Path, stream: usize, segment: usize, extension: &str) -> PathBuf {

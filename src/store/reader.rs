@@ -10,10 +10,11 @@ use arrow_buffer::Buffer;
 use arrow_ipc::reader::StreamDecoder;
 
 use super::amended::Amendments;
-use super::destination::is_locked;
 use super::exported::{Tables, captures_in};
 use super::index::{Entry, Extent, HEADER_BYTES, decode_header, entry_bytes};
-use super::{Ending, Manifest, batch, damaged, events, segment_file};
+use super::{
+    Ending, Manifest, UNFINISHED, batch, damaged, events, is_capture, is_locked, segment_file,
+};
 use crate::signal::{
     Block, BlockInfo, Column, Contents, Error, Event, Result, Rows, Source, Stream, Timing,
     Warnings,
@@ -210,6 +211,12 @@ impl Capture {
             Some(Ending::Stopped(why)) => warnings.add(format!("the capture is incomplete: {why}")),
             None if self.is_being_written() => warnings.add("the capture is still being written"),
             None => warnings.add("the capture is incomplete: its recording was killed"),
+        }
+        if is_capture(&self.root.join(UNFINISHED)) {
+            warnings.add(format!(
+                "this is the earlier capture; the recording that was to replace it is in its \
+                 folder `{UNFINISHED}`"
+            ));
         }
         warnings.add_all(&self.manifest.warnings);
         warnings

@@ -4,15 +4,13 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
-use std::time::Duration;
 
+use super::destination::{Replaced, discard};
+use super::locks::writer_lock;
 use super::manifest::StoredStream;
-use super::{Capture, Ending, LOCK, MANIFEST, Manifest, StreamWriter};
-use crate::signal::{Error, ErrorKind, OnFile, Result, Stream};
-
-/// A reader takes the lock for an instant, to see whether it is free.
-const LOCK_TRIES: usize = 10;
-const LOCK_RETRY: Duration = Duration::from_millis(20);
+use super::ownership::Kind;
+use super::{Capture, Ending, MANIFEST, Manifest, StreamWriter};
+use crate::signal::{Error, OnFile, Result, Stream};
 
 #[derive(Debug)]
 struct Shared {
@@ -20,6 +18,8 @@ struct Shared {
     manifest: Mutex<Manifest>,
     /// Present once a run is resumed: what is added to each clock's times.
     shifts_ns: OnceLock<BTreeMap<String, i64>>,
+    /// The capture whose place this one takes once it is complete.
+    replaced: Mutex<Option<Replaced>>,
     /// The system releases it however the program ends.
     _lock: File,
 }
@@ -28,29 +28,16 @@ struct Shared {
 #[derive(Debug, Clone)]
 pub struct CaptureWriter(Arc<Shared>);
 
-pub(super) fn lock(root: &Path) -> Result<File> {
-    super::refuse_link(&root.join(LOCK))?;
-    let lock = File::create(root.join(LOCK)).on_file("write in", root)?;
-    for _ in 0..LOCK_TRIES {
-        // Some network file systems have no locks; only a lock that is held is a refusal.
-        if !matches!(lock.try_lock(), Err(fs::TryLockError::WouldBlock)) {
-            return Ok(lock);
-        }
-        std::thread::sleep(LOCK_RETRY);
-    }
-    let cause = format!("{} is being written by another program", root.display());
-    Err(ErrorKind::Exists.error(cause, "wait for it to end"))
-}
-
 impl CaptureWriter {
     fn new(root: &Path, manifest: Manifest, lock: File) -> Self {
         let (root, manifest) = (root.to_owned(), manifest.into());
-        Self(Arc::new(Shared { root, manifest, shifts_ns: OnceLock::new(), _lock: lock }))
+        let (shifts_ns, replaced) = Default::default();
+        Self(Arc::new(Shared { root, manifest, shifts_ns, replaced, _lock: lock }))
     }
 
     pub fn create(root: &Path, mut manifest: Manifest) -> Result<Self> {
         fs::create_dir_all(root).on_file("create", root)?;
-        let lock = lock(root)?;
+        let lock = writer_lock(root)?;
         // Another program may have come and gone since the place was found free.
         if root.join(MANIFEST).exists() {
             return Err(Error::exists(root));
@@ -64,8 +51,23 @@ impl CaptureWriter {
 
     /// Opens a capture to add streams to it. Those that it has are not touched.
     pub fn extend(capture: &Capture) -> Result<Self> {
-        let (root, lock) = (capture.root(), lock(capture.root_to_change()?)?);
+        let (root, lock) = (capture.root(), writer_lock(capture.root_to_change()?)?);
         Ok(Self::new(root, Manifest::load(root)?, lock))
+    }
+
+    /// As [`extend`](Self::extend), for the unfinished recording that is to replace `out`.
+    pub fn extend_to_replace(capture: &Capture, out: &Path) -> Result<Self> {
+        let replaced = Replaced::hold(out, Kind::Capture)?;
+        Ok(Self::extend(capture)?.replacing(replaced))
+    }
+
+    pub(super) fn replacing(self, replaced: Replaced) -> Self {
+        *self.replaced() = Some(replaced);
+        self
+    }
+
+    fn replaced(&self) -> MutexGuard<'_, Option<Replaced>> {
+        self.0.replaced.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn manifest(&self) -> MutexGuard<'_, Manifest> {
@@ -113,7 +115,23 @@ impl CaptureWriter {
         manifest.save(self.root()).map(|()| writer)
     }
 
+    /// Closes a capture that holds its result, which takes the place of the one that it replaces.
     pub fn finish(self, ending: Ending) -> Result<()> {
-        self.update(|manifest| manifest.ending = Some(ending))
+        self.update(|manifest| manifest.ending = Some(ending))?;
+        let Some(replaced) = self.replaced().take() else { return Ok(()) };
+        replaced.by(self.root()).map_err(|mut error| {
+            error.remedy += &format!("; the new capture is in {}", self.root().display());
+            error
+        })
+    }
+
+    /// Closes a capture that failed, for this reason. It replaces nothing.
+    pub fn abandon(self, reason: &str) -> Result<()> {
+        self.update(|manifest| manifest.ending = Some(Ending::Stopped(reason.to_owned())))
+    }
+
+    /// Removes a capture in which nothing of use was recorded.
+    pub fn discard(self) -> Result<()> {
+        discard(self.root())
     }
 }

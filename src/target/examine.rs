@@ -115,12 +115,17 @@ fn try_card(device: cuda::Device, findings: &mut Vec<Finding>) -> Result<String>
     Ok("a built-in kernel gave the right result".to_owned())
 }
 
-fn sensor_findings(Outcome { name, streams, errors, named }: Outcome) -> Vec<Finding> {
-    let status = if named && streams.is_empty() { Status::Problem } else { Status::Warning };
+fn sensor_findings(outcome: Outcome) -> Vec<Finding> {
+    let works = outcome.works();
+    let Outcome { name, streams, errors, named, trials } = outcome;
+    let status = if named && !works { Status::Problem } else { Status::Warning };
     let channels: usize = streams.iter().map(|stream| stream.channels.len()).sum();
-    let names: Vec<String> = streams.into_iter().map(|stream| stream.name).collect();
-    let present =
-        (channels > 0).then(|| Ok(format!("{channels} channel(s) in {}", names.join(", "))));
+    let names = Vec::from_iter(streams.into_iter().map(|stream| stream.name)).join(", ");
+    let example = trials.iter().find_map(|trial| {
+        Some(format!("; {} reads {:.1} W", trial.address, trial.watts.as_ref().ok()?))
+    });
+    let present = works
+        .then(|| Ok(format!("{channels} channel(s) in {names}{}", example.unwrap_or_default())));
     present
         .into_iter()
         .chain(errors.into_iter().map(Err))
@@ -139,11 +144,14 @@ pub fn target(setup: &Setup, about: &Opened) -> Vec<Finding> {
     }
     let mut choice = setup.sensors.clone();
     choice.counters = sensors::Counters::all(0.01);
-    let of_sensors =
-        |purpose| Opening::new(&choice, purpose).outcomes.into_iter().flat_map(sensor_findings);
+    let of_sensors = |purpose| {
+        let mut opening = Opening::new(&choice, purpose);
+        opening.try_out();
+        opening.outcomes.into_iter().flat_map(sensor_findings)
+    };
     if setup.asks_for_no_card() {
         let clock = Finding::of("clock", Status::Warning, clock_step());
-        return [clock].into_iter().chain(of_sensors(Purpose::Monitor)).collect();
+        return [clock].into_iter().chain(of_sensors(Purpose::Plan(None))).collect();
     }
     let device = cuda::choose(setup.gpu.as_deref());
     let driver = sensors::facts()
@@ -156,9 +164,8 @@ pub fn target(setup: &Setup, about: &Opened) -> Vec<Finding> {
     let card = device.as_ref().ok().and_then(machine::card_of);
     if let Some(card) = &card {
         let mut outcomes: Vec<_> = machine::disturbances(card).into_iter().map(Err).collect();
-        outcomes.extend(
-            outcomes.is_empty().then(|| Ok("no other process computes on the card".to_owned())),
-        );
+        outcomes
+            .extend(outcomes.is_empty().then(|| Ok("no other process uses the card".to_owned())));
         findings.extend(
             outcomes.into_iter().map(|outcome| Finding::of("processes", Status::Warning, outcome)),
         );
@@ -179,7 +186,7 @@ pub fn target(setup: &Setup, about: &Opened) -> Vec<Finding> {
         Finding::of("nvrtc", Status::Warning, nvrtc),
         Finding::of("cupti", Status::Warning, cupti),
     ]);
-    let purpose = card.as_ref().map_or(Purpose::Monitor, |card| Purpose::Plan(&card.uuid));
+    let purpose = Purpose::Plan(card.as_ref().map(|card| card.uuid.as_str()));
     findings.extend(of_sensors(purpose));
     findings
 }

@@ -18,7 +18,7 @@ pub fn card_of(device: &Device) -> Option<Card> {
 
 /// What would add others' work to a measurement. To be asked before we open a context ourselves.
 pub fn disturbances(card: &Card) -> Vec<Error> {
-    let others: Vec<String> = card.process_ids().iter().map(u32::to_string).collect();
+    let others: Vec<String> = card.processes().iter().map(|it| it.id.to_string()).collect();
     let in_use = (!others.is_empty()).then(|| {
         let cause = format!(
             "other processes use GPU {} (ids {}), and their work is measured too",
@@ -40,13 +40,14 @@ pub fn disturbances(card: &Card) -> Vec<Error> {
 }
 
 fn without_card(setup: &Setup) -> Result<Backend> {
-    let opening = Opening::new(&setup.sensors, Purpose::Plan(""));
-    let warnings = opening.warnings()?;
+    let mut opening = Opening::new(&setup.sensors, Purpose::Plan(None));
+    let (warnings, unreadable) = (opening.warnings()?, opening.require_readable()?);
     let (streams, poller) = opening.start(EVENT_CLOCK);
     let about = Opened {
         gpu: "no card".to_owned(),
         streams,
         passes: 1,
+        unreadable,
         facts: sensors::facts(),
         warnings,
         ..Opened::default()
@@ -71,9 +72,10 @@ pub fn open(setup: &Setup) -> Result<Backend> {
         card.iter().flat_map(disturbances).map(|error| error.in_one_line()).collect();
     let uuid = card.map_or(device.uuid.clone(), |card| card.uuid);
     let mut gpu = CudaGpu::open(device.clone())?;
-    let opening = Opening::new(&setup.sensors, Purpose::Plan(&uuid));
+    let mut opening = Opening::new(&setup.sensors, Purpose::Plan(Some(&uuid)));
     warnings.extend(opening.warnings()?);
-    let passes = opening.passes;
+    let unreadable = opening.require_readable()?;
+    let (passes, profiled_passes) = (opening.passes, opening.profiled_passes);
     let (streams, poller) = opening.start(TARGET_HOST_CLOCK);
     gpu.switches = poller.switches.clone();
     let power = sensors::power_of(&streams, &uuid);
@@ -105,6 +107,8 @@ pub fn open(setup: &Setup) -> Result<Backend> {
         streams,
         power,
         passes,
+        profiled_passes,
+        unreadable,
         facts,
         warnings,
     };

@@ -6,13 +6,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{Finding, SensorChoice, Workload};
-use crate::signal::{Channel, ClockTie, Event, EventDetails, Stream};
+use crate::signal::{Channel, ClockTie, Error, Event, EventDetails, Result, Stream};
 
 /// Raised whenever a message changes meaning. Host and agent must have the same.
 pub const PROTOCOL: u32 = 1;
 
 /// Raised whenever messages are added. The host needs an agent that has at least its own.
-pub const REVISION: u32 = 2;
+pub const REVISION: u32 = 3;
 
 /// How the agent's first line begins, which tells it from a login banner.
 pub const GREETING_START: &str = "{\"wattbench_agent\":";
@@ -69,6 +69,10 @@ pub struct Opened {
     pub power: Option<String>,
     /// How many times a plan must run for each counter to be read once.
     pub passes: usize,
+    /// PM sampling runs in this many passes, which follow the first.
+    pub profiled_passes: usize,
+    /// The address of each power or counter that gives no value, with the reason.
+    pub unreadable: Vec<(String, String)>,
     /// Versions, modes and limits.
     pub facts: Map<String, Value>,
     pub warnings: Vec<String>,
@@ -81,6 +85,17 @@ impl Opened {
             Some((number, (0..stream.channels.len()).find(|&channel| is_it(stream, channel))?))
         };
         self.streams.iter().enumerate().find_map(within)
+    }
+
+    /// Refuses a channel that a run would depend on, if it gives no value.
+    pub fn require(&self, address: &str) -> Result<()> {
+        match self.unreadable.iter().find(|(other, _)| other == address) {
+            Some((_, why)) => Err(Error::target(
+                format!("{address} would measure the run, and cannot be read: {why}"),
+                "`wattbench doctor` tries every sensor; use another, or an instrument",
+            )),
+            None => Ok(()),
+        }
     }
 
     pub fn power_at(&self) -> Option<(usize, usize)> {

@@ -11,6 +11,7 @@ mod machine;
 mod messages;
 mod no_card;
 pub mod os;
+mod pauses;
 pub mod processors;
 pub mod sensors;
 mod stage;
@@ -38,6 +39,11 @@ pub trait Gpu: Send {
 pub trait Sensors: Send {
     /// The readings since the last call.
     fn take_readings(&mut self) -> Vec<Readings>;
+
+    /// What has disturbed them since the last call.
+    fn take_warnings(&mut self) -> Vec<String> {
+        Vec::new()
+    }
 }
 
 /// A card with its sensors.

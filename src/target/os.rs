@@ -4,6 +4,29 @@ use std::sync::LazyLock;
 use std::time::Instant;
 
 pub use system::{ProcessGroup, cpu_s, in_own_group, kill_group, reap, status_number, terminate};
+#[cfg(unix)]
+pub use system::{is_ignored, signal};
+
+/// What can happen to a process before it ends.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(not(unix), allow(dead_code))]
+pub enum ProcessChange {
+    Stopped,
+    Continued,
+}
+
+/// Makes a write past the limit on a file's size an ordinary error, and not the program's death.
+/// Commands that the program starts are as they would be without it.
+pub fn survive_size_limit() {
+    #[cfg(unix)]
+    if !is_ignored(libc::SIGXFSZ) {
+        // Unlike an ignored signal, a handler is not inherited.
+        let _ = signal_hook::flag::register(
+            libc::SIGXFSZ,
+            std::sync::Arc::<std::sync::atomic::AtomicBool>::default(),
+        );
+    }
+}
 
 /// The target's monotonic clock.
 pub fn now_ns() -> i64 {
@@ -28,7 +51,19 @@ mod system {
     use std::os::unix::process::{CommandExt, ExitStatusExt};
     use std::process::{Child, Command, ExitStatus, Stdio};
 
-    fn signal(target: i32, signal: i32) {
+    use super::ProcessChange;
+
+    /// Whether whoever started this program had it ignore the signal, as `nohup` does.
+    pub fn is_ignored(signal: i32) -> bool {
+        // SAFETY: zeros are a valid `sigaction`, which the call only writes.
+        unsafe {
+            let mut action: libc::sigaction = std::mem::zeroed();
+            libc::sigaction(signal, std::ptr::null(), &mut action) == 0
+                && action.sa_sigaction == libc::SIG_IGN
+        }
+    }
+
+    pub fn signal(target: i32, signal: i32) {
         // SAFETY: takes two integers. A process that has gone is no error here.
         unsafe { libc::kill(target, signal) };
     }
@@ -66,16 +101,25 @@ mod system {
     }
 
     /// Waits for a child, and gives its processor time too.
-    pub fn reap(child: Child) -> io::Result<(ExitStatus, f64)> {
+    pub fn reap(
+        child: Child,
+        mut on_change: impl FnMut(ProcessChange),
+    ) -> io::Result<(ExitStatus, f64)> {
+        let options = libc::WUNTRACED | libc::WCONTINUED;
         loop {
             // SAFETY: as above; and nobody else waits for a child that was moved here.
             let (mut status, mut usage) = (0, unsafe { std::mem::zeroed() });
-            if unsafe { libc::wait4(child.id() as i32, &mut status, 0, &mut usage) } >= 0 {
+            if unsafe { libc::wait4(child.id() as i32, &mut status, options, &mut usage) } < 0 {
+                let error = io::Error::last_os_error();
+                if error.kind() != io::ErrorKind::Interrupted {
+                    return Err(error);
+                }
+            } else if libc::WIFCONTINUED(status) {
+                on_change(ProcessChange::Continued);
+            } else if libc::WIFSTOPPED(status) {
+                on_change(ProcessChange::Stopped);
+            } else {
                 return Ok((ExitStatus::from_raw(status), seconds(&usage)));
-            }
-            let error = io::Error::last_os_error();
-            if error.kind() != io::ErrorKind::Interrupted {
-                return Err(error);
             }
         }
     }
@@ -142,7 +186,10 @@ mod system {
         None
     }
 
-    pub fn reap(mut child: Child) -> io::Result<(ExitStatus, f64)> {
+    pub fn reap(
+        mut child: Child,
+        _: impl FnMut(super::ProcessChange),
+    ) -> io::Result<(ExitStatus, f64)> {
         child.wait().map(|status| (status, 0.0))
     }
 

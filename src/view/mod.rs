@@ -37,3 +37,7 @@ pub use crate::store::{
 pub fn input_error(cause: impl Into<String>, remedy: impl Into<String>) -> crate::jobs::Error {
     crate::jobs::Error::input(cause, remedy)
 }
+
+#[cfg(unix)]
+pub use crate::target::os::is_ignored;
+pub use crate::target::os::survive_size_limit;

@@ -11,11 +11,15 @@ mod faults;
 mod import;
 mod importers;
 mod instruments;
+#[cfg(target_os = "linux")]
+mod job;
 mod links;
 mod looking;
 mod model;
 #[cfg(target_os = "linux")]
 mod monitor;
+#[cfg(unix)]
+mod outputs;
 mod probes;
 #[cfg(target_os = "linux")]
 mod profilers;

@@ -34,7 +34,7 @@ pub fn bare() -> Folder {
 }
 
 /// Replaces a file of sysfs at once, as a reader of the real one would see it.
-fn set(folder: &Folder, file: &str, value: impl std::fmt::Display) {
+pub fn set(folder: &Folder, file: &str, value: impl std::fmt::Display) {
     let path = folder.path(&format!("sys/class/{file}"));
     std::fs::create_dir_all(path.parent().unwrap()).unwrap();
     folder.write("next", format!("{value}\n"));
@@ -43,7 +43,15 @@ fn set(folder: &Folder, file: &str, value: impl std::fmt::Display) {
 
 /// Runs a command while the counters of [`ZONES`] advance.
 fn with_rapl(folder: &Folder, line: &str) -> Value {
-    for (zone, name, ..) in ZONES {
+    beside_zones(folder, &ZONES, || folder.try_json(line).unwrap())
+}
+
+pub fn beside_zones<T>(
+    folder: &Folder,
+    zones: &[(&str, &str, f64, f64)],
+    work: impl FnOnce() -> T,
+) -> T {
+    for &(zone, name, ..) in zones {
         for (file, value) in
             [("name", name), ("energy_uj", "0"), ("max_energy_range_uj", "25000000")]
         {
@@ -53,11 +61,11 @@ fn with_rapl(folder: &Folder, line: &str) -> Value {
     let is_over = AtomicBool::new(false);
     std::thread::scope(|scope| {
         scope.spawn(|| {
-            let (mut used_uj, mut last) = ([0.0; ZONES.len()], Instant::now());
+            let (mut used_uj, mut last) = (vec![0.0; zones.len()], Instant::now());
             while !is_over.load(Ordering::Relaxed) {
                 let step_us =
                     1e6 * std::mem::replace(&mut last, Instant::now()).elapsed().as_secs_f64();
-                for ((zone, _, idle_w, busy_w), used_uj) in ZONES.iter().zip(&mut used_uj) {
+                for ((zone, _, idle_w, busy_w), used_uj) in zones.iter().zip(&mut used_uj) {
                     *used_uj +=
                         step_us * if folder.path("busy").exists() { busy_w } else { idle_w };
                     set(
@@ -69,7 +77,7 @@ fn with_rapl(folder: &Folder, line: &str) -> Value {
                 std::thread::sleep(Duration::from_millis(4));
             }
         });
-        let result = folder.try_json(line);
+        let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
         is_over.store(true, Ordering::Relaxed);
         result.unwrap()
     })
@@ -125,6 +133,38 @@ fn a_stuck_or_unreadable_sensor_is_missing_and_never_zero() {
     assert!(named(&summary["totals"], "cpus")["energy_j"].is_null());
     assert_near(&named(&summary["channels"], "hwmon0.power_meter:power1")["power_w"], 150.0, 1e-6);
     assert!(warns(&summary, "power1 never changed") && !summary.to_string().contains("drivetemp"));
+}
+
+#[test]
+fn placeholders_are_missing_and_never_power() {
+    let folder = bare();
+    set(&folder, "hwmon/hwmon0/name", "psu");
+    for (number, microwatts) in ["-1000000", "4294967295", "65535000000"].iter().enumerate() {
+        set(&folder, &format!("hwmon/hwmon0/power{number}_input"), microwatts);
+    }
+    let summary = folder.json(&format!("{MONITOR} -- sleep 0.2"));
+    assert_eq!(list(&summary["channels"]).len(), 3);
+    for channel in list(&summary["channels"]) {
+        assert!(channel["missing"] == "it gives a placeholder, and no power", "{channel}");
+    }
+    let diagnosis = folder.json("doctor");
+    let hwmon = list(&diagnosis["findings"]).iter().filter(|it| it["check"] == "hwmon");
+    assert_eq!(Vec::from_iter(hwmon.map(|it| &it["status"])), ["warning"]);
+}
+
+#[test]
+fn dies_that_mirror_one_counter_count_once_and_others_count_each() {
+    let zones = [
+        ("intel-rapl:0", "package-0-die-0", 10.0, 0.0),
+        ("intel-rapl:1", "package-0-die-1", 10.0, 0.0),
+        ("intel-rapl:2", "package-1-die-0", 10.0, 0.0),
+        ("intel-rapl:3", "package-1-die-1", 5.0, 0.0),
+    ];
+    let folder = bare();
+    let summary = beside_zones(&folder, &zones, || folder.json(&format!("{MONITOR} -- sleep 1")));
+    assert_near(&named(&summary["totals"], "cpus")["power_w"], 25.0, 2.5);
+    let mirror = named(&summary["channels"], "rapl:package-0-die-1");
+    assert_eq!(mirror["not_summed"], "it mirrors rapl:package-0-die-0");
 }
 
 #[test]

@@ -60,7 +60,7 @@ inline std::string path_of(const char* name) { return std::string(getenv("STAND_
 inline Card& card() {
     static Card* shared = [] {
         const int file = open(path_of("card").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-        if (ftruncate(file, sizeof(Card)) != 0) abort();
+        if (lseek(file, 0, SEEK_END) < (off_t)sizeof(Card) && ftruncate(file, sizeof(Card)) != 0) abort();
         return (Card*)mmap(nullptr, sizeof(Card), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     }();
     return *shared;

@@ -2,6 +2,7 @@
 // and writes every structure as they lay it out.
 #include <dlfcn.h>
 
+#include <mutex>
 #include <vector>
 
 #include "card.h"
@@ -33,6 +34,7 @@ struct Image { size_t room, samples; int64_t first_ns, interval_ns; };
 CUpti_BuffersCallbackRequestFunc request_buffer;
 CUpti_BuffersCallbackCompleteFunc complete_buffer;
 auto& kernels = *new std::vector<Kernel>;
+auto& kernels_lock = *new std::mutex;
 }  // namespace
 
 CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc request, CUpti_BuffersCallbackCompleteFunc complete) {
@@ -43,6 +45,7 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc requ
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
     stand_in_on_kernel = [](const char* name, int64_t start_ns, int64_t end_ns) {
         static const int64_t offset_ns = time_ns(CLOCK_REALTIME) - time_ns();
+        const std::lock_guard held(kernels_lock);
         Kernel& kernel = kernels.emplace_back();
         memset(&kernel, 0x55, sizeof kernel);
         kernel.kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL;
@@ -52,7 +55,12 @@ CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
     return kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_KIND;
 }
 
-CUptiResult cuptiActivityFlushAll(uint32_t) {
+CUptiResult cuptiActivityDisable(CUpti_ActivityKind) { return CUPTI_SUCCESS; }
+
+CUptiResult cuptiActivityFlushAll(uint32_t flag) {
+    const std::lock_guard held(kernels_lock);
+    // As in CUPTI, a buffer with a kernel that still runs is given only by force.
+    if (!flag && !kernels.empty() && (int64_t)kernels.back().end > time_ns(CLOCK_REALTIME)) return CUPTI_SUCCESS;
     for (size_t done = 0; done < kernels.size();) {
         uint8_t* buffer;
         size_t size, most;
@@ -62,6 +70,7 @@ CUptiResult cuptiActivityFlushAll(uint32_t) {
         complete_buffer(nullptr, 0, buffer, size, count * sizeof(Kernel));
         done += count;
     }
+    kernels.clear();
     return CUPTI_SUCCESS;
 }
 

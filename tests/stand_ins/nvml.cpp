@@ -1,4 +1,6 @@
 // A stand-in for NVML, with the declarations of NVIDIA's own header. Values update every 20 ms.
+#include <mutex>
+
 #include "card.h"
 #define NVML_NO_UNVERSIONED_FUNC_DEFS
 #pragma GCC visibility push(default)
@@ -19,14 +21,46 @@ bool is_busy(nvmlDevice_t device) { return device->index == 1 && busy_share(time
 // With a little ripple, so that every update shows.
 unsigned milliwatts(nvmlDevice_t device, int64_t window_ns) {
     const int64_t at_ns = updated_ns();
-    return 1e3 * (device->index == 1 ? card().mean_w(at_ns - window_ns, at_ns) : 30) + at_ns / UPDATE_NS % 3 * 10 - 10;
+    const double watts = has_quirk("reads-593-w") ? 593 : device->index == 1 ? card().mean_w(at_ns - window_ns, at_ns) : 30;
+    return 1e3 * watts + at_ns / UPDATE_NS % 3 * 10 - 10;
+}
+
+// Leaves the file `polled-N`. With the quirk, the counter then misses nearly all of the next 10 ms.
+// It gives the joules that have been missed until now.
+double disturb(nvmlDevice_t device) {
+    static std::mutex lock;
+    static int64_t blind_until_ns[2];
+    static double lost_j[2];
+    const std::lock_guard held(lock);
+    const int index = device->index;
+    if (!blind_until_ns[index]) close(creat(path_of(index ? "polled-1" : "polled-0").c_str(), 0600));
+    const int64_t now_ns = time_ns(), from_ns = std::max(now_ns, blind_until_ns[index]);
+    blind_until_ns[index] = now_ns + 10000000;
+    if (has_quirk("drains") && index == 1) {
+        lost_j[index] += 0.96e-9 * (blind_until_ns[index] - from_ns) * card().mean_w(now_ns - 1000000, now_ns);
+    }
+    return lost_j[index];
+}
+
+// The test writes a process's id to this file, for as long as it is to be on the card.
+nvmlReturn_t list_process(const char* name, unsigned pid, unsigned* count, nvmlProcessInfo_t* processes) {
+    if (FILE* file = fopen(path_of(name).c_str(), "r")) {
+        if (fscanf(file, "%u", &pid) != 1) pid = 0;
+        fclose(file);
+    }
+    const unsigned room = *count;
+    *count = pid != 0;
+    if (room < *count) return NVML_ERROR_INSUFFICIENT_SIZE;
+    if (*count) processes[0] = {pid, 0, 0, 0};
+    return NVML_SUCCESS;
 }
 }  // namespace
 
 nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int count, nvmlFieldValue_t* fields) {
     for (nvmlFieldValue_t* field = fields; field < fields + count; ++field) {
         const bool is_instant = field->fieldId == NVML_FI_DEV_POWER_INSTANT;
-        const bool is_known = (is_instant || field->fieldId == NVML_FI_DEV_POWER_AVERAGE) && !has_quirk("old-card");
+        const bool is_known = (is_instant || field->fieldId == NVML_FI_DEV_POWER_AVERAGE) && !has_quirk("old-card") && !has_quirk("no-power");
+        if (is_instant) disturb(device);
         field->nvmlReturn = is_known ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
         field->valueType = NVML_VALUE_TYPE_UNSIGNED_INT;
         field->value.uiVal = is_known ? milliwatts(device, is_instant ? UPDATE_NS : 1000000000) : 0;
@@ -37,8 +71,11 @@ nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int count, nvmlFieldV
 nvmlReturn_t nvmlDeviceGetTotalEnergyConsumption(nvmlDevice_t device, unsigned long long* millijoules) {
     const int64_t at_ns = has_quirk("stuck-counter") ? UPDATE_NS : updated_ns();
     const double joules = device->index == 1 ? 1e-9 * at_ns * IDLE_W + card().joules_above_idle(at_ns) : 1e-9 * at_ns * 30;
-    *millijoules = joules * (has_quirk("double-counter") ? 2e3 : 1e3);
-    return has_quirk("old-card") ? NVML_ERROR_NOT_SUPPORTED : NVML_SUCCESS;
+    static std::atomic<double> shown_j[2];
+    const double counted_j = has_quirk("reads-593-w") ? 593e-9 * at_ns : joules * (has_quirk("double-counter") ? 2 : 1);
+    shown_j[device->index] = std::max<double>(shown_j[device->index], counted_j - disturb(device));
+    *millijoules = 1e3 * shown_j[device->index] * (has_quirk("half-counter") ? 0.5 : 1);
+    return has_quirk("old-card") || has_quirk("no-power") ? NVML_ERROR_NOT_SUPPORTED : NVML_SUCCESS;
 }
 
 nvmlReturn_t nvmlGpmMetricsGet(nvmlGpmMetricsGet_t* request) {
@@ -51,24 +88,33 @@ nvmlReturn_t nvmlGpmMetricsGet(nvmlGpmMetricsGet_t* request) {
     return NVML_SUCCESS;
 }
 
-nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t, unsigned* count, nvmlProcessInfo_t* processes) {
-    const unsigned room = *count;
-    *count = has_quirk("in-use");
-    if (room < *count) return NVML_ERROR_INSUFFICIENT_SIZE;
-    if (*count) processes[0] = {4242, 0, 0, 0};
-    return NVML_SUCCESS;
+nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsigned* count, nvmlProcessInfo_t* processes) {
+    return list_process(device->index ? "computes-1" : "computes-0", has_quirk("in-use") ? 4242 : 0, count, processes);
+}
+
+nvmlReturn_t nvmlDeviceGetGraphicsRunningProcesses_v3(nvmlDevice_t device, unsigned* count, nvmlProcessInfo_t* processes) {
+    return list_process(device->index ? "draws-1" : "draws-0", 0, count, processes);
+}
+
+nvmlReturn_t nvmlInit_v2() { return has_quirk("mismatch") ? NVML_ERROR_LIB_RM_VERSION_MISMATCH : NVML_SUCCESS; }
+
+nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t* device) {
+    *device = devices + index;
+    return index == 0 && has_quirk("first-is-lost") ? NVML_ERROR_GPU_IS_LOST : NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetPowerUsage(nvmlDevice_t device, unsigned* value) {
+    *value = milliwatts(device, UPDATE_NS);
+    return has_quirk("no-power") ? NVML_ERROR_NOT_SUPPORTED : NVML_SUCCESS;
 }
 
 #define SUCCEEDS(statement) { statement; return NVML_SUCCESS; }
-nvmlReturn_t nvmlInit_v2() SUCCEEDS()
 nvmlReturn_t nvmlShutdown() SUCCEEDS()
 nvmlReturn_t nvmlSystemGetDriverVersion(char* text, unsigned room) SUCCEEDS(snprintf(text, room, "570.0"))
 nvmlReturn_t nvmlSystemGetCudaDriverVersion(int* version) SUCCEEDS(*version = has_quirk("cuda-13") ? 13000 : 12080)
 nvmlReturn_t nvmlDeviceGetCount_v2(unsigned* count) SUCCEEDS(*count = 2)
-nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t* device) SUCCEEDS(*device = devices + index)
 nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char* text, unsigned room) SUCCEEDS(snprintf(text, room, "%s", UUIDS[device->index]))
 nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t, char* text, unsigned room) SUCCEEDS(snprintf(text, room, "Stand-in GPU"))
-nvmlReturn_t nvmlDeviceGetPowerUsage(nvmlDevice_t device, unsigned* value) SUCCEEDS(*value = milliwatts(device, UPDATE_NS))
 nvmlReturn_t nvmlDeviceGetEnforcedPowerLimit(nvmlDevice_t, unsigned* value) SUCCEEDS(*value = 350000)
 nvmlReturn_t nvmlDeviceGetClockInfo(nvmlDevice_t device, nvmlClockType_t, unsigned* value) SUCCEEDS(*value = is_busy(device) ? 1800 : 300)
 nvmlReturn_t nvmlDeviceGetTemperature(nvmlDevice_t, nvmlTemperatureSensors_t, unsigned* value) SUCCEEDS(*value = 55)

@@ -21,4 +21,5 @@ int main() {
     for (int n = 0; n < 400; ++n) launch(n % 4 ? "spin_a" : "spin_b", 1000);
     cuCtxSynchronize();
     card().draw(time_ns(), time_ns() + 300000000, READY_W);
+    if (has_quirk("waits-to-be-killed")) pause();
 }

@@ -8,6 +8,7 @@ mod links;
 mod monitor;
 mod rig;
 mod run;
+mod soundness;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -34,6 +35,14 @@ fn main() -> std::process::ExitCode {
             monitor::a_cupti_off_the_loaders_path_finds_the_library_beside_it,
             monitor::what_cupti_loses_is_said_and_its_sampling_goes_on,
             monitor::events_of_a_processor_with_two_kinds_of_core_get_a_warning,
+            soundness::a_counter_that_polling_drains_is_never_totalled,
+            soundness::cards_that_are_not_the_jobs_are_left_alone,
+            soundness::polling_follows_the_sensors_updates_or_the_interval,
+            soundness::power_far_above_the_limit_is_missing,
+            soundness::a_card_that_cannot_be_read_is_in_the_result_and_is_refused_by_run,
+            soundness::other_processes_on_a_card_are_in_the_result,
+            soundness::kernels_and_bursts_are_charged_to_the_card_that_ran_them,
+            soundness::the_tracer_flushes_before_a_kill_and_keeps_within_a_size_limit,
             run::every_suite_kernel_gives_its_reference_result_and_a_wrong_one_is_refused,
             run::slow_markers_are_found_in_the_cards_own_trace_and_counters_are_merged,
             run::own_kernels_get_their_buffers_from_either_nvrtc,

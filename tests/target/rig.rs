@@ -45,7 +45,7 @@ pub static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
         command.args(output.contains(".so").then_some("-shared"));
         command
             .args(["cupti.cpp", "program.cpp"].contains(&source).then_some("-l:libcuda.so"))
-            .args(["-L.", "-ldl"]);
+            .args(["-L.", "-ldl", "-pthread"]);
         assert!(command.status().unwrap().success(), "{source}");
     };
     compile("cuda.cpp", "libcuda.so", &[]);

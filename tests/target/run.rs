@@ -47,7 +47,7 @@ pub fn every_suite_kernel_gives_its_reference_result_and_a_wrong_one_is_refused(
 
 pub fn slow_markers_are_found_in_the_cards_own_trace_and_counters_are_merged() {
     let folder = card("throttled");
-    let top = "repeats = 1\nwarm_up.enabled = true\nslow_marker.every_s = 1.5\ncounters = ['pm:a__b.sum', 'pm:c__d.sum', 'pm:e__f.sum']";
+    let top = "repeats = 1\nwarm_up.enabled = true\nslow_marker.every_s = 3\ncounters = ['pm:a__b.sum', 'pm:c__d.sum', 'pm:e__f.sum']";
     plan(&folder, top, "kernel = 'fp32-fma'\ncall_s = 0.3");
     let analysis = folder.json(&format!("{RUN} --csv kernels.csv"));
     let (markers, kernel) = (&analysis["markers"], &analysis["kernels"][0]);
@@ -61,8 +61,10 @@ pub fn slow_markers_are_found_in_the_cards_own_trace_and_counters_are_merged() {
         0.4e-9,
     );
     assert!(
-        kernel["calls"] == 4
-            && kernel["calls_throttled"] == 4
+        kernel["calls"] == 6
+            && kernel["calls_used"] == 2
+            && kernel["left_out"]["profiled"] == 4
+            && kernel["calls_throttled"] == 6
             && warns(&analysis, "throttled (power cap)")
     );
     for metric in ["a__b", "e__f"] {

@@ -42,6 +42,8 @@ pub enum LeftOut {
     Unsettled,
     /// It is shorter than two of a built-in sensor's fresh values.
     TooBrief,
+    /// It ran for its counters under PM sampling, which may hold the card's clocks.
+    Profiled,
 }
 
 /// A reason for caution about a call.
@@ -183,7 +185,10 @@ impl<'a> Call<'a> {
             (overlap_s > (0.01 * duration_s).min(trace.resolution_s)).then_some(Flag::Overlaps),
         );
         call.flags.extend((duration_s < FEW_SAMPLES * trace.resolution_s).then_some(Flag::Brief));
-        if trace.is_sensor() && duration_s < MIN_SENSOR_VALUES * trace.resolution_s {
+        if timed.event.details.profiled {
+            call.left_out = Some(LeftOut::Profiled);
+            return Ok(call);
+        } else if trace.is_sensor() && duration_s < MIN_SENSOR_VALUES * trace.resolution_s {
             call.left_out = Some(LeftOut::TooBrief);
             return Ok(call);
         }

@@ -46,6 +46,8 @@ pub struct LeftOutCounts {
     pub unsettled: usize,
     /// See [`LeftOut::TooBrief`].
     pub too_brief: usize,
+    /// See [`LeftOut::Profiled`].
+    pub profiled: usize,
 }
 
 /// All the calls of one name.
@@ -73,7 +75,7 @@ pub struct Kernel {
     pub per_byte: Option<PerUnit>,
     /// The figures per launch, where a call is made of launches.
     pub per_launch: Option<PerUnit>,
-    /// The energy of all its calls together, if each was measured.
+    /// The energy of all its calls together, if each was measured. Profiled ones do not count.
     pub total_energy_j: Option<f64>,
     /// For the user's own kernel, whether its buffers stayed in the L2 cache.
     pub cache: Option<Cache>,
@@ -199,6 +201,7 @@ fn kernel(calls: &[&Call<'_>], budget: &Budget, warnings: &mut Warnings) -> Kern
         figures,
         total_energy_j: calls
             .iter()
+            .filter(|call| !call.timed.event.details.profiled)
             .map(|call| {
                 Some(
                     call.measured.as_ref()?.amounts.total_j()
@@ -220,6 +223,7 @@ fn kernel(calls: &[&Call<'_>], budget: &Budget, warnings: &mut Warnings) -> Kern
             probe_off: left_out(LeftOut::ProbeOff),
             unsettled: left_out(LeftOut::Unsettled),
             too_brief: left_out(LeftOut::TooBrief),
+            profiled: left_out(LeftOut::Profiled),
         },
     }
 }

@@ -13,6 +13,8 @@ enum Seen {
     Unread,
     /// The counter stood still. It may or may not catch up.
     Stalled,
+    /// The counter rose faster than its device can draw.
+    Impossible,
 }
 
 /// What has come together by some time.
@@ -21,6 +23,7 @@ pub struct Sums {
     pub joules: f64,
     pub read_s: f64,
     pub stalled_s: f64,
+    pub impossible_s: f64,
 }
 
 impl Sums {
@@ -31,6 +34,7 @@ impl Sums {
                 self.read_s += share * length_s;
             }
             Seen::Stalled => self.stalled_s += share * length_s,
+            Seen::Impossible => self.impossible_s += share * length_s,
             Seen::Unread => {}
         }
         self
@@ -98,16 +102,18 @@ fn counter_pieces(series: Series<'_>, survey: &Survey, each: Each<'_>) -> Result
             // In a counter that is known to wrap, a long wait between polls may hide a whole turn.
             let may_have_wrapped =
                 survey.falls && seconds_between(read_ns, time_ns) > (10.0 * survey.poll_s).max(1.0);
-            each(
-                from_ns,
-                time_ns,
-                if joules > last_j && !may_have_wrapped {
-                    Seen::Joules(joules - last_j)
-                } else {
-                    Seen::Unread
-                },
-            );
-            watts = (joules - last_j).max(0.0) / seconds_between(from_ns, time_ns).max(1e-9);
+            // An update may be seen up to a period early or late.
+            let longest_s = seconds_between(from_ns, time_ns) + survey.resolution_s;
+            let rise_j = joules - last_j;
+            let seen = match series.about().impossible_w {
+                _ if rise_j < 0.0 || may_have_wrapped => Seen::Unread,
+                Some(limit_w) if rise_j > limit_w * longest_s => Seen::Impossible,
+                _ => Seen::Joules(rise_j),
+            };
+            each(from_ns, time_ns, seen);
+            if seen != Seen::Impossible {
+                watts = rise_j.max(0.0) / seconds_between(from_ns, time_ns).max(1e-9);
+            }
             (changed_ns, last_j) = (time_ns, joules);
         }
         read_ns = time_ns;
@@ -172,6 +178,7 @@ impl Integral {
                 joules: sum.joules + (to.joules - from.joules),
                 read_s: sum.read_s + (to.read_s - from.read_s),
                 stalled_s: sum.stalled_s + (to.stalled_s - from.stalled_s),
+                impossible_s: sum.impossible_s + (to.impossible_s - from.impossible_s),
             }
         })
     }

@@ -48,6 +48,24 @@ pub struct SensorEnergy {
     pub(crate) errors: [Uncertainty; 2],
 }
 
+impl SensorEnergy {
+    pub(crate) fn absent(why: impl Into<String>) -> Self {
+        Self { missing: Some(why.into()), ..Self::default() }
+    }
+
+    /// Widens the intervals for an error of up to this share of the energy, all to one side.
+    fn allow_for(&mut self, source: &str, share: f64) {
+        // A rectangular term's 95% point lies at 0.95 of its limit.
+        let stderr_j = share * self.energy_j.unwrap_or(0.0) / (0.95 * 3_f64.sqrt());
+        for (error, u95_j) in
+            self.errors.iter_mut().zip([&mut self.u95_j, &mut self.above_baseline_u95_j])
+        {
+            *error = std::mem::take(error).with(source, stderr_j, Distribution::Rectangular);
+            *u95_j = u95_j.map(|_| error.u95());
+        }
+    }
+}
+
 /// One power or energy counter.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
@@ -150,6 +168,8 @@ pub struct Meter<'a> {
     /// Present if the series is a corrected one.
     pub correction: Option<Rc<Correction>>,
     baseline: Option<Baseline>,
+    /// Errors that all its energies have, each as a share of the energy.
+    allowances: Vec<(&'static str, f64)>,
 }
 
 impl<'a> Meter<'a> {
@@ -178,8 +198,16 @@ impl<'a> Meter<'a> {
             fresh_hz: survey.fresh_hz,
             not_summed: series.about().domain.as_ref().and_then(|domain| domain.not_summed.clone()),
         };
-        let mut meter =
-            Self { series, survey, channel, lag_j: 0.0, unseen_s: 0.0, correction, baseline: None };
+        let mut meter = Self {
+            series,
+            survey,
+            channel,
+            lag_j: 0.0,
+            unseen_s: 0.0,
+            correction,
+            baseline: None,
+            allowances: Vec::new(),
+        };
         let (start_ns, end_ns) = command_ns;
         // The reading that follows the command's start is joined to the one before by a slope.
         let step_s =
@@ -217,6 +245,38 @@ impl<'a> Meter<'a> {
         Ok(meter)
     }
 
+    /// Channels of one domain measure the same thing.
+    pub fn domain(&self) -> Option<&'a str> {
+        self.series.about().domain.as_ref().map(|domain| domain.name.as_str())
+    }
+
+    /// Takes all its figures back.
+    pub fn reject(&mut self, why: String) {
+        let channel = &mut self.channel;
+        let resolved = channel.energy.resolved;
+        channel.energy = SensorEnergy { resolved, ..SensorEnergy::absent(why) };
+        (channel.baseline_w, channel.baseline_settled) = (None, None);
+        (channel.tail_s, channel.tail_j, channel.tail_ended) = (None, None, None);
+    }
+
+    /// Widens every interval that it gives, for an error of up to this share of the energy.
+    pub fn allow_for(&mut self, source: &'static str, share: f64) {
+        self.channel.energy.allow_for(source, share);
+        self.allowances.push((source, share));
+    }
+
+    /// Widens the command's interval for a time after its end in which it may have gone on.
+    pub fn allow_for_unseen_end(&mut self, unseen_s: f64, duration_s: f64) {
+        self.channel.energy.allow_for("unseen end", unseen_s / duration_s);
+    }
+
+    /// Counts only these intervals as the command.
+    pub fn restrict_to(&mut self, intervals_ns: &[(i64, i64)]) -> Result<()> {
+        self.channel.energy = self.energies(&[intervals_ns])?.remove(0);
+        self.unseen_s = 0.0;
+        Ok(())
+    }
+
     fn add_tail(&mut self, baseline: Baseline, powers_w: &[f64], pad_s: f64) {
         let channel = &mut self.channel;
         (channel.baseline_w, channel.baseline_settled) =
@@ -233,13 +293,20 @@ impl<'a> Meter<'a> {
         }
     }
 
-    fn fault(&self, Sums { joules, read_s, stalled_s }: Sums, length_s: f64) -> Option<String> {
+    fn fault(&self, sums: Sums, length_s: f64) -> Option<String> {
+        let Sums { joules, read_s, stalled_s, impossible_s } = sums;
+        let is_impossible = |limit_w| joules > limit_w * (read_s + self.survey.resolution_s);
         let unseen = 1.0 - read_s / length_s;
         Some(match (self.series.is_counter(), self.survey.first) {
             (_, None) => {
                 self.series.missing_reason().unwrap_or_else(|| "it was never read".to_owned())
             }
             (true, _) if self.survey.changes == 0 => "the counter is stuck".to_owned(),
+            _ if impossible_s > MAX_UNSEEN_SHARE * length_s
+                || self.series.about().impossible_w.is_some_and(is_impossible) =>
+            {
+                "it counts far above the card's power limit".to_owned()
+            }
             _ if unseen > MAX_UNSEEN_SHARE && stalled_s > 0.0 => {
                 format!("the counter was stuck for {:.0}% of the time", 100.0 * unseen)
             }
@@ -263,7 +330,7 @@ impl<'a> Meter<'a> {
             (integral.over(stretches_ns), stretches_ns.len() as f64 * self.survey.resolution_s);
         let resolved = length_s >= RESOLVED_VALUES * lags_s;
         if let Some(fault) = self.fault(sums, length_s) {
-            return SensorEnergy { resolved, missing: Some(fault), ..SensorEnergy::default() };
+            return SensorEnergy { resolved, ..SensorEnergy::absent(fault) };
         }
         let power_w = sums.joules / (sums.read_s + sums.stalled_s);
         let ends_s = ends_doubt_s(self.series, &self.survey) * (stretches_ns.len() as f64).sqrt();
@@ -293,7 +360,7 @@ impl<'a> Meter<'a> {
         let above_j = |baseline: Baseline| (power_w - baseline.watts) * length_s;
         let whole = error_of(power_w * length_s, length_s, 0.0);
         let above = self.baseline.map(|it| error_of(above_j(it), 0.0, it.stderr_w));
-        SensorEnergy {
+        let mut energy = SensorEnergy {
             energy_j: Some(power_w * length_s),
             u95_j: resolved.then(|| whole.u95()),
             raw_energy_j: correction.map(|it| it.raw_j(power_w * length_s, length_s)),
@@ -303,7 +370,9 @@ impl<'a> Meter<'a> {
             errors: [whole, above.unwrap_or_default()],
             resolved,
             missing: None,
-        }
+        };
+        self.allowances.iter().for_each(|&(source, share)| energy.allow_for(source, share));
+        energy
     }
 
     /// The energy of each list of stretches.

@@ -3,6 +3,7 @@
 mod integral;
 mod meter;
 pub mod parts;
+pub mod soundness;
 pub mod state;
 mod survey;
 pub mod totals;

@@ -37,8 +37,27 @@ pub struct PartEnergy {
     pub energy: SensorEnergy,
 }
 
+/// What is left of an interval without the times in which the command was suspended, which are in
+/// order.
+pub fn without(interval_ns: (i64, i64), suspended_ns: &[(i64, i64)]) -> Vec<(i64, i64)> {
+    let (mut from_ns, to_ns) = interval_ns;
+    let mut left = Vec::new();
+    for &(stop_ns, resume_ns) in
+        suspended_ns.iter().filter(|it| it.1 > interval_ns.0 && it.0 < to_ns)
+    {
+        left.extend((stop_ns > from_ns).then_some((from_ns, stop_ns)));
+        from_ns = resume_ns.min(to_ns);
+    }
+    left.extend((left.is_empty() || from_ns < to_ns).then_some((from_ns, to_ns)));
+    left
+}
+
 /// In order of first appearance.
-fn measure(pools: impl IntoIterator<Item = Pool>, meters: &[&Meter<'_>]) -> Result<Vec<Part>> {
+fn measure(
+    pools: impl IntoIterator<Item = Pool>,
+    meters: &[&Meter<'_>],
+    suspended_ns: &[(i64, i64)],
+) -> Result<Vec<Part>> {
     let (mut parts, mut positions) = (Vec::<Part>::new(), HashMap::new());
     for Pool { event, members } in pools {
         let position = *positions.entry(event.name.clone()).or_insert(parts.len());
@@ -55,8 +74,10 @@ fn measure(pools: impl IntoIterator<Item = Pool>, meters: &[&Meter<'_>]) -> Resu
         }
         let part = &mut parts[position];
         part.calls += 1;
-        part.duration_s += seconds_between(event.start_ns, event.end_ns);
-        part.stretches_ns.push((event.start_ns, event.end_ns));
+        for (from_ns, to_ns) in without((event.start_ns, event.end_ns), suspended_ns) {
+            part.duration_s += seconds_between(from_ns, to_ns);
+            part.stretches_ns.push((from_ns, to_ns));
+        }
         members
             .into_iter()
             .for_each(|(name, count)| *part.pooled.entry(name).or_default() += count);
@@ -97,10 +118,11 @@ fn warn_of_brief(parts: &[Part], what: &str, warnings: &mut Warnings) {
 pub fn regions(
     events: &[Event],
     meters: &[&Meter<'_>],
+    suspended_ns: &[(i64, i64)],
     warnings: &mut Warnings,
 ) -> Result<Vec<Part>> {
     let alone = |event| Pool { event, members: BTreeMap::new() };
-    measure(pooling::regions(events).into_iter().map(alone), meters)
+    measure(pooling::regions(events).into_iter().map(alone), meters, suspended_ns)
         .inspect(|parts| warn_of_brief(parts, "region", warnings))
 }
 
@@ -109,6 +131,7 @@ pub fn kernels(
     events: &[Event],
     meters: &[&Meter<'_>],
     visible_gpus: &[String],
+    suspended_ns: &[(i64, i64)],
     warnings: &mut Warnings,
 ) -> Result<Vec<Part>> {
     let (traced, mut parts) = (|| events.iter().filter(|event| event.kind == TRACED), Vec::new());
@@ -128,7 +151,7 @@ pub fn kernels(
         let kernels: Vec<&Event> =
             traced().filter(|event| event.details.device.as_deref() == device).collect();
         let pools = pooling::pool(&kernels, meter.map_or(0.0, |meter| meter.survey.resolution_s));
-        parts.extend(measure(pools, meter.as_slice())?);
+        parts.extend(measure(pools, meter.as_slice(), suspended_ns)?);
     }
     warn_of_brief(&parts, "kernel", warnings);
     Ok(parts)

@@ -6,9 +6,6 @@ use super::meter::{Meter, SensorChannel, SensorEnergy};
 use crate::signal::units::engineering;
 use crate::signal::{SensorKind, Uncertainty, Warnings};
 
-/// Beyond their lag, a card's counter and its power should agree to this share.
-const MAX_DISAGREEMENT: f64 = 0.05;
-
 /// The sum over a family's sensors that do not overlap.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
@@ -26,10 +23,6 @@ pub struct Total {
     pub baseline_w: Option<f64>,
 }
 
-fn domain<'a>(meter: &Meter<'a>) -> Option<&'a String> {
-    meter.series.about().domain.as_ref().map(|domain| &domain.name)
-}
-
 /// One for each domain: its certified sensor, its counter if that works, or else its quickest
 /// power.
 pub fn preferred<'a, 'b>(meters: &'b [Meter<'a>]) -> Vec<&'b Meter<'a>> {
@@ -42,7 +35,7 @@ pub fn preferred<'a, 'b>(meters: &'b [Meter<'a>]) -> Vec<&'b Meter<'a>> {
         )
     };
     let best_of = |meter: &Meter<'_>| {
-        meters.iter().filter(|other| domain(other) == domain(meter)).min_by_key(rank)
+        meters.iter().filter(|other| other.domain() == meter.domain()).min_by_key(rank)
     };
     meters
         .iter()
@@ -50,8 +43,9 @@ pub fn preferred<'a, 'b>(meters: &'b [Meter<'a>]) -> Vec<&'b Meter<'a>> {
         .collect()
 }
 
-/// Like sensors may all err the same way, so their doubts add in full.
-pub fn totals(preferred: &[&Meter<'_>]) -> Vec<Total> {
+/// Like sensors may all err the same way, so their doubts add in full. `unread_gpu` says why a
+/// card that belongs in the total has no sensor.
+pub fn totals(preferred: &[&Meter<'_>], unread_gpu: Option<&str>) -> Vec<Total> {
     let total = |(name, kind): (&str, SensorKind)| {
         let all = preferred.iter().map(|meter| &meter.channel);
         let summed: Vec<&SensorChannel> =
@@ -79,6 +73,16 @@ pub fn totals(preferred: &[&Meter<'_>]) -> Vec<Total> {
         };
         let (channels, shared) =
             (summed.iter().map(|it| it.name.clone()).collect(), summed.iter().any(|it| it.shared));
+        if let Some(why) = unread_gpu.filter(|_| kind == SensorKind::Nvml) {
+            let energy = SensorEnergy::absent(why);
+            return Some(Total {
+                name: name.to_owned(),
+                channels,
+                shared,
+                energy,
+                baseline_w: None,
+            });
+        }
         (!summed.is_empty()).then(|| Total {
             name: name.to_owned(),
             channels,
@@ -88,30 +92,6 @@ pub fn totals(preferred: &[&Meter<'_>]) -> Vec<Total> {
         })
     };
     [("gpus", SensorKind::Nvml), ("cpus", SensorKind::Rapl)].into_iter().filter_map(total).collect()
-}
-
-fn disagreement(counter: &Meter<'_>, meters: &[Meter<'_>]) -> Option<String> {
-    let raw_j = |it: &Meter<'_>| it.channel.energy.raw_energy_j.or(it.channel.energy.energy_j);
-    let counted_j =
-        raw_j(counter).filter(|_| counter.channel.counter && counter.channel.energy.resolved)?;
-    let is_its_power = |other: &&Meter<'_>| {
-        domain(other) == domain(counter)
-            && !other.channel.counter
-            && other.channel.energy.energy_j.is_some()
-    };
-    let power = meters.iter().find(is_its_power)?;
-    let integrated_j = raw_j(power)?;
-    ((counted_j - integrated_j).abs()
-        > MAX_DISAGREEMENT * counted_j + counter.lag_j.max(power.lag_j))
-    .then(|| {
-        format!(
-            "the energy counter {} gives {counted_j:.1} J, and disagrees with the \
-             {integrated_j:.1} J integrated from {}; the {} is used",
-            counter.channel.name,
-            power.channel.name,
-            if power.correction.is_some() { "certified power" } else { "counter" }
-        )
-    })
 }
 
 pub fn warn(meters: &[Meter<'_>], preferred: &[&Meter<'_>], warnings: &mut Warnings) {
@@ -125,7 +105,6 @@ pub fn warn(meters: &[Meter<'_>], preferred: &[&Meter<'_>], warnings: &mut Warni
         } else if energy.missing.is_none() && survey.changes == 0 {
             warnings.add(format!("{name} never changed, and may be stuck"));
         }
-        warnings.add_all(disagreement(meter, meters));
     }
     let mut warn_of = |applies: &dyn Fn(&Meter<'_>) -> bool, before: &str, after: &str| {
         let chosen = preferred

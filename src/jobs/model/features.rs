@@ -8,7 +8,7 @@ use crate::model::source::{self, Launch, SourceFeatures};
 use crate::model::{Data, Model, Row};
 use crate::signal::strict_toml::Document;
 use crate::signal::{Control, Error, Result, Warnings};
-use crate::store::write_file;
+use crate::store::{ChangeLock, write_file};
 use crate::target::cuda::toolchain;
 
 /// In place of a file: the built-in kernels.
@@ -126,6 +126,10 @@ fn append(path: &Path, workload: &str, features: &SourceFeatures) -> Result<()> 
             [[&[("workload".to_owned(), Cell::Text(workload.to_owned()))], &cells[..]].concat()],
         );
     let (header, row) = table.split_once('\n').unwrap_or_default();
+    if path.exists() && !path.is_file() {
+        return write_file(path, table.as_bytes(), false);
+    }
+    let _unchanging = ChangeLock::on(path)?;
     let before = if path.exists() { Document::read(path)?.text } else { header.to_owned() };
     if before.lines().next() != Some(header) {
         return Err(Error::input(

@@ -11,7 +11,7 @@ use crate::model::{
 };
 use crate::signal::strict_toml::FORMAT;
 use crate::signal::{Control, Error, ErrorKind, Result, Summary, Warnings};
-use crate::store::{check_output, write_file};
+use crate::store::Inputs;
 
 pub const MAX_VIF: f64 = 10.0;
 
@@ -39,6 +39,10 @@ pub struct ModelFit {
 }
 
 impl ModelFit {
+    fn inputs(&self) -> Inputs {
+        Inputs::of([&self.data.source])
+    }
+
     /// This family with its defaults, and no file.
     pub fn new(table: impl Into<PathBuf>, family: Family) -> Self {
         Self {
@@ -249,7 +253,7 @@ fn warn(statistics: &Statistics, terms: &[ModelTerm], warnings: &mut Warnings) {
 
 /// Fits a power model, validates it on whole workloads that it did not see, and writes its file.
 pub fn model_fit(request: &ModelFit, control: &Control) -> Result<FitReport> {
-    request.out.iter().try_for_each(|out| check_output(out, request.force))?;
+    request.out.iter().try_for_each(|out| request.inputs().check_output(out, request.force))?;
     let (recipe, mut warnings) = (&request.recipe, Warnings::default());
     let data = prepared(&request.data, recipe, request.per.as_deref(), &mut warnings, control)?;
     let (rows, inputs) = (data.all(), &data.inputs);
@@ -404,7 +408,7 @@ pub fn model_fit(request: &ModelFit, control: &Control) -> Result<FitReport> {
         warnings.add("`mlr` predicts the unseen workloads better than this model");
     }
     if let Some(out) = &request.out {
-        write_file(out, model.to_text()?.as_bytes(), request.force)?;
+        request.inputs().write_output(out, model.to_text()?.as_bytes(), request.force)?;
     }
     Ok(FitReport {
         mape_held_out_pct: errors.map(|it| it.mape_pct),

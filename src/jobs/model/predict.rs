@@ -9,7 +9,7 @@ use crate::formats::{Cell, to_csv};
 use crate::model::{Data, Model, Row};
 use crate::signal::strict_toml::Document;
 use crate::signal::{Control, Result, Warnings};
-use crate::store::write_file;
+use crate::store::Inputs;
 
 /// Of an input's training range, on each side.
 const RANGE_MARGIN: f64 = 0.02;
@@ -35,6 +35,8 @@ pub struct Predictions {
     pub outside: Vec<Vec<String>>,
     /// Reasons for caution.
     pub warnings: Vec<String>,
+    #[serde(skip)]
+    inputs: Inputs,
 }
 
 impl Predictions {
@@ -54,7 +56,11 @@ impl Predictions {
                 .zip(cells)
                 .collect()
         };
-        write_file(path.as_ref(), to_csv((0..self.power_w.len()).map(row)).as_bytes(), force)
+        self.inputs.write_output(
+            path.as_ref(),
+            to_csv((0..self.power_w.len()).map(row)).as_bytes(),
+            force,
+        )
     }
 
     pub(super) fn of(model: &Model, data: &Data, mut warnings: Warnings) -> Self {
@@ -126,6 +132,7 @@ impl Predictions {
             u95_w,
             outside,
             warnings: warnings.into_list(),
+            inputs: Inputs::default(),
         }
     }
 }
@@ -170,6 +177,7 @@ pub fn model_predict(
     control: &Control,
 ) -> Result<Predictions> {
     let mut warnings = Warnings::default();
+    let inputs = Inputs::of([model.as_ref(), &table.source]);
     let (model, data) = read_with(model.as_ref(), table, false, &mut warnings, control)?;
-    Ok(Predictions::of(&model, &data, warnings))
+    Ok(Predictions { inputs, ..Predictions::of(&model, &data, warnings) })
 }

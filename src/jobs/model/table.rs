@@ -15,7 +15,7 @@ use crate::signal::sensor::{CPU_MHZ, GPU_TEMPERATURE, SM_CLOCK};
 use crate::signal::{
     Channel, Column, Control, Error, KERNEL, Result, SensorKind, Source, Storage, Summary, Warnings,
 };
-use crate::store::{Capture, captures_in, check_output, write_file};
+use crate::store::{Capture, Inputs, captures_in};
 
 /// Runs of one kernel whose powers differ by more than this share are not alike.
 const MAX_DISAGREEMENT: f64 = 0.05;
@@ -61,6 +61,8 @@ pub struct TableReport {
     pub warnings: Vec<String>,
     #[serde(skip)]
     cells: Vec<Column>,
+    #[serde(skip)]
+    inputs: Inputs,
 }
 
 impl TableReport {
@@ -74,7 +76,7 @@ impl TableReport {
         let rows = (0..self.rows).map(|row| {
             self.columns.iter().cloned().zip(self.cells.iter().map(|it| cell(it, row))).collect()
         });
-        write_file(path.as_ref(), to_csv(rows).as_bytes(), force)
+        self.inputs.write_output(path.as_ref(), to_csv(rows).as_bytes(), force)
     }
 }
 
@@ -433,7 +435,8 @@ pub fn join(
 
 /// Makes a model table of one capture or several.
 pub fn model_table(request: &ModelTable, control: &Control) -> Result<TableReport> {
-    request.out.iter().try_for_each(|out| check_output(out, request.force))?;
+    let inputs = Inputs::of(&request.captures).and(&request.certificates).and(&request.features);
+    request.out.iter().try_for_each(|out| inputs.check_output(out, request.force))?;
     let mut warnings = Warnings::default();
     let table = build(request, &mut warnings, control)?;
     let heading = |it: &Channel| {
@@ -442,7 +445,7 @@ pub fn model_table(request: &ModelTable, control: &Control) -> Result<TableRepor
     let simulated = matches!(&table.columns[table.find("simulated")?].1, Column::Texts(texts) if texts[0] == "true");
     let (columns, cells) = table.columns.into_iter().map(|it| (heading(&it.0), it.1)).unzip();
     let (rows, warnings) = (table.lines.len(), warnings.into_list());
-    let report = TableReport { simulated, rows, columns, warnings, cells };
+    let report = TableReport { simulated, rows, columns, warnings, cells, inputs };
     request.out.iter().try_for_each(|out| report.write_csv(out, request.force))?;
     Ok(report)
 }

@@ -10,19 +10,17 @@ use crate::calibration::{Certificate, CertifiedChannel};
 use crate::jobs::steady::Level;
 use crate::jobs::{Error, Result};
 use crate::signal::Warnings;
-use crate::store::write_file;
+use crate::signal::strict_toml::Document;
+use crate::store::{ChangeLock, write_file};
 
 pub(super) struct Files {
     path: PathBuf,
     tree: DocumentMut,
     is_edited: bool,
+    /// The bench file and its certificate, as the step found them.
+    found: Vec<Document>,
     certificate_path: Option<PathBuf>,
     pub certificate: Certificate,
-}
-
-/// Through a link, the file that it leads to is the one that is meant.
-fn replace(path: &Path, text: &str) -> Result<()> {
-    write_file(&path.canonicalize().unwrap_or_else(|_| path.to_owned()), text.as_bytes(), true)
 }
 
 impl Files {
@@ -45,6 +43,13 @@ impl Files {
             path: path.to_owned(),
             tree,
             is_edited: false,
+            found: bench
+                .certificate
+                .iter()
+                .map(|it| &it.0)
+                .chain([&bench.document])
+                .cloned()
+                .collect(),
             certificate_path,
             certificate: certificate.unwrap_or_default(),
         })
@@ -110,9 +115,16 @@ impl Files {
 
     /// A first certificate goes beside the bench file, which then names it.
     pub fn save(mut self, found: &mut Vec<String>) -> Result<()> {
+        let _unchanging = ChangeLock::on(&self.path)?;
+        for Document { name, text } in &self.found {
+            if Document::read(Path::new(name))?.text != *text {
+                let cause = format!("another program changed {name} during this step");
+                return Err(Error::input(cause, "take the step again"));
+            }
+        }
         let text = self.certificate.to_toml()?;
         if let Some(path) = &self.certificate_path {
-            replace(path, &text)?;
+            write_file(path, text.as_bytes(), true)?;
         } else {
             let stem = self.path.file_stem().unwrap_or_default().to_string_lossy();
             let mut names = (1..).map(|number| {
@@ -127,6 +139,10 @@ impl Files {
             found.push(format!("{} now names the certificate {name}", self.path.display()));
             (self.tree["certificate"], self.is_edited) = (value(name), true);
         }
-        if self.is_edited { replace(&self.path, &self.tree.to_string()) } else { Ok(()) }
+        if self.is_edited {
+            write_file(&self.path, self.tree.to_string().as_bytes(), true)
+        } else {
+            Ok(())
+        }
     }
 }

@@ -7,7 +7,7 @@ use crate::bench::{Bench, SENSOR_PLAN};
 use crate::jobs::run::{Run, acquire};
 use crate::signal::strict_toml::Document;
 use crate::signal::{Control, Error, Result, SensorKind, Source, WALL};
-use crate::store::{Capture, check_output};
+use crate::store::Capture;
 
 /// The last of the load's three rounds.
 const HELD_OUT_SHARE: f64 = 1.0 / 3.0;
@@ -15,6 +15,9 @@ const HELD_OUT_SHARE: f64 = 1.0 / 3.0;
 /// How long a level is held: a card's sensor averages for a second at most, and a BMC's for more.
 const CARD_DWELL_S: f64 = 3.0;
 const NODE_DWELL_S: f64 = 8.0;
+
+/// A card's window and delay are found from the times of its updates.
+const CARD_INTERVAL_S: f64 = 0.002;
 
 /// Which sensor [`sensor_calibrate`] calibrates, and on what.
 #[derive(Debug, Clone)]
@@ -114,7 +117,7 @@ impl SensorCalibrate {
 pub fn sensor_calibrate(request: &SensorCalibrate, control: &Control) -> Result<SensorReport> {
     let (mut bench, kind, out) = (Bench::load(&request.bench)?, request.kind()?, request.capture());
     let reference = request.reference_on(&bench, kind)?;
-    check_output(&request.out, request.force)?;
+    bench.inputs().check_output(&request.out, request.force)?;
     if out == request.out {
         return Err(Error::input(
             "the certificate and the capture have the same name",
@@ -122,6 +125,7 @@ pub fn sensor_calibrate(request: &SensorCalibrate, control: &Control) -> Result<
         ));
     }
     let (is_card, loads_card) = (kind == SensorKind::Nvml, kind != SensorKind::Rapl);
+    bench.target.setup.sensors.interval_s = is_card.then_some(CARD_INTERVAL_S);
     if !is_card {
         bench.target.setup.card_optional = true;
         bench.target.setup.sensors.named.get_or_insert_default().push(kind);

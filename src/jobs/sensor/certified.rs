@@ -84,19 +84,21 @@ fn assign(certificates: &[SensorCertificate], sensors: &[SensorIdentity]) -> Res
     Ok(chosen.into_iter().flatten().collect())
 }
 
-/// Refuses before a recording the certificates that could not be applied to it.
+/// Refuses before a recording the certificates that could not be applied to it, and gives the
+/// addresses of their sensors.
 pub fn check<'a>(
     certificates: &[SensorCertificate],
     streams: impl Iterator<Item = &'a Stream>,
     is_simulated: bool,
-) -> Result<()> {
+) -> Result<Vec<String>> {
     let sensors = streams.flat_map(|it| {
         (0..it.channels.len())
             .filter(|&channel| it.channels[channel].domain.is_some())
-            .map(|channel| identity_of(it, channel, &Default::default()))
+            .map(|channel| (it.address(channel), identity_of(it, channel, &Default::default())))
     });
+    let (addresses, identities): (Vec<_>, Vec<_>) = sensors.unzip();
     certificates.iter().try_for_each(|it| refuse_simulated(it, is_simulated))?;
-    assign(certificates, &Vec::from_iter(sensors)).map(drop)
+    Ok(assign(certificates, &identities)?.into_iter().map(|it| addresses[it].clone()).collect())
 }
 
 pub struct Certified {

@@ -11,7 +11,7 @@ use crate::jobs::circuit::chosen_circuit;
 use crate::signal::{
     Control, Error, ErrorKind, Result, SensorKind, Source, Warnings, seconds_between,
 };
-use crate::store::{Capture, check_output, write_file};
+use crate::store::{Capture, Inputs};
 
 /// More than this share of outliers means that the model does not suit.
 const MANY_OUTLIERS: f64 = 0.1;
@@ -41,6 +41,10 @@ pub struct SensorCharacterize {
 }
 
 impl SensorCharacterize {
+    fn inputs(&self) -> Inputs {
+        Inputs::of([&self.capture]).and(&self.circuit)
+    }
+
     /// With no reference, and no file.
     pub fn new(capture: impl Into<PathBuf>, sensor: impl Into<String>) -> Self {
         Self {
@@ -323,7 +327,7 @@ pub fn sensor_characterize(
             "give 0 to 0.5",
         ));
     }
-    request.out.iter().try_for_each(|out| check_output(out, request.force))?;
+    request.out.iter().try_for_each(|out| request.inputs().check_output(out, request.force))?;
     if request.capture.is_file() {
         let mut warnings = Warnings::default();
         return conclude(of_table(request, &mut warnings, control)?, request, warnings);
@@ -359,7 +363,7 @@ fn conclude(
     }
     let certificate = certificate.checked()?;
     if let Some(out) = &request.out {
-        write_file(out, certificate.to_text()?.as_bytes(), request.force)?;
+        request.inputs().write_output(out, certificate.to_text()?.as_bytes(), request.force)?;
     }
     Ok(SensorReport {
         observations: Some(observations),

@@ -7,7 +7,7 @@ use super::channels;
 use crate::analysis::energy::UncertaintyNotes;
 use crate::formats::{Cell, to_csv};
 use crate::signal::{Column, Control, Error, Result, Source, seconds_between, to_ns};
-use crate::store::{Capture, check_output, write_file};
+use crate::store::{Capture, Inputs};
 
 /// Which sensor [`sensor_correct`] corrects, and over what time.
 #[derive(Debug, Clone)]
@@ -30,6 +30,10 @@ pub struct SensorCorrect {
 }
 
 impl SensorCorrect {
+    fn inputs(&self) -> Inputs {
+        Inputs::of([&self.capture, &self.certificate])
+    }
+
     /// Corrects the whole stream.
     pub fn new(
         capture: impl Into<PathBuf>,
@@ -112,7 +116,7 @@ fn table(certified: &Certified, (from_ns, to_ns): (i64, i64), simulated: bool) -
 
 /// Gives a sensor's energy as its certificate corrects it, with the raw figure beside it.
 pub fn sensor_correct(request: &SensorCorrect, control: &Control) -> Result<Corrected> {
-    request.csv.iter().try_for_each(|path| check_output(path, request.force))?;
+    request.csv.iter().try_for_each(|path| request.inputs().check_output(path, request.force))?;
     let (mut capture, certificate) = (
         Capture::open(&request.capture)?,
         certified::read(std::slice::from_ref(&request.certificate))?.remove(0),
@@ -159,7 +163,11 @@ pub fn sensor_correct(request: &SensorCorrect, control: &Control) -> Result<Corr
     let uncertainty = UncertaintyNotes::of_sensors([&certified.correction.stream.channels[0]]);
     uncertainty.warn(&mut warnings);
     if let Some(path) = &request.csv {
-        write_file(path, table(&certified, stretch_ns, simulated).as_bytes(), request.force)?;
+        request.inputs().write_output(
+            path,
+            table(&certified, stretch_ns, simulated).as_bytes(),
+            request.force,
+        )?;
     }
     Ok(Corrected { simulated, sensor, uncertainty, warnings: warnings.into_list() })
 }

@@ -1,29 +1,34 @@
 //! Runs a user's command, and gathers the regions that it names and the kernels that it launches.
 
+mod course;
 mod log;
 mod planned;
+mod relay;
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::io::{self, BufReader};
-use std::path::PathBuf;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 use tempfile::TempDir;
 
+pub use self::course::Course;
 use self::log::Log;
+pub use self::relay::{Relay, Relayed};
 use super::libraries::CUPTI;
-use super::os::{self, ProcessGroup};
+use super::os::{self, ProcessChange, ProcessGroup};
 use super::sensors::Switches;
 use crate::signal::{Error, Event, OnFile, Result, Warnings, units};
 
 const TRACER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/tracer.so"));
 const REGIONS: &str = "WATTBENCH_REGIONS";
 
-/// How long a command has to end by itself once it is asked to.
+/// How long a plan's command has to end by itself once it is asked to.
 const GRACE: Duration = Duration::from_secs(2);
 
 /// A command that can be started.
@@ -32,16 +37,35 @@ pub struct Prepared {
     name: String,
     folder: TempDir,
     traced: bool,
+    /// UUIDs. A traced kernel's device is its card's place here.
+    pub gpus: Vec<String>,
+    pub relayed: Arc<Relayed>,
 }
 
 /// A command that has ended. Times are on the target's monotonic clock.
 pub struct Ended {
     pub start_ns: i64,
     pub end_ns: i64,
+    pub course: Course,
     pub status: ExitStatus,
     pub cpu_s: f64,
-    /// Its regions and traced kernels.
+    /// Its regions and traced kernels, but for those that were taken while it ran.
     pub events: Vec<Event>,
+}
+
+/// What the thread that waits for a command has seen.
+struct Reaped {
+    outcome: io::Result<(ExitStatus, f64)>,
+    noticed_ns: i64,
+    changes: Vec<(i64, ProcessChange)>,
+}
+
+/// The value that a command such as `env CUDA_VISIBLE_DEVICES=1 python …` gives that variable.
+pub fn visible_devices_of(words: &[impl AsRef<OsStr>]) -> Option<&str> {
+    let mut words = words.iter().map(|word| word.as_ref().to_str().unwrap_or_default());
+    words.next().filter(|program| Path::new(program).ends_with("env"))?;
+    let settings = words.take_while(|word| word.contains('='));
+    settings.filter_map(|word| word.strip_prefix("CUDA_VISIBLE_DEVICES=")).last()
 }
 
 /// Refuses a program that cannot be found, before anything is recorded.
@@ -63,7 +87,9 @@ impl Prepared {
         let folder =
             TempDir::with_prefix("wattbench-").on_file("write in", &std::env::temp_dir())?;
         let name = PathBuf::from(program).file_name().unwrap_or_default().display().to_string();
-        let mut prepared = Self { command: Command::new(program), name, folder, traced };
+        let (gpus, relayed) = Default::default();
+        let mut prepared =
+            Self { command: Command::new(program), name, folder, traced, gpus, relayed };
         let (log, tracer) = (prepared.log(), prepared.folder.path().join("tracer.so"));
         File::create(&log).on_file("write", &log)?;
         prepared.command.args(arguments).env(REGIONS, log);
@@ -103,17 +129,36 @@ impl Prepared {
     }
 
     /// Starts it as a shell would, with our input, output and terminal.
-    pub fn start(mut self, switches: &Switches) -> Result<Running> {
-        switches.count_next_command();
+    pub fn start(mut self, switches: &Arc<Switches>) -> Result<Running> {
+        let file = File::open(self.log()).on_file("open", &self.log())?;
+        switches.follow_next_command(self.mark().into());
         let (unix_offset_ns, start_ns) = (os::unix_offset_ns(), os::now_ns());
         let child = self.command.spawn().map_err(|error| self.cannot("start", &error))?;
-        let (id, (sender, ending)) = (child.id(), mpsc::channel());
-        std::thread::spawn(move || sender.send(os::reap(child).map(|end| (end, os::now_ns()))));
-        Ok(Running { prepared: self, group: None, id: Some(id), ending, start_ns, unix_offset_ns })
+        let (id, relayed) = (child.id(), self.relayed.clone());
+        relayed.set_process(Some(id));
+        let (sender, ending) = mpsc::channel();
+        std::thread::spawn(move || {
+            let mut changes = Vec::new();
+            let outcome = os::reap(child, |change| changes.push((os::now_ns(), change)));
+            let noticed_ns = os::now_ns();
+            relayed.set_process(None);
+            sender.send(Reaped { outcome, noticed_ns, changes })
+        });
+        Ok(Running {
+            log: Log::new(file, start_ns + unix_offset_ns, std::mem::take(&mut self.gpus)),
+            prepared: self,
+            switches: switches.clone(),
+            group: None,
+            id: Some(id),
+            ending,
+            start_ns,
+            unix_offset_ns,
+            has_events: false,
+        })
     }
 
     /// Starts it away from the agent's link, and so that nothing of it outlives the agent.
-    pub fn start_detached(mut self, switches: &Switches) -> Result<Running> {
+    pub fn start_detached(mut self, switches: &Arc<Switches>) -> Result<Running> {
         let group =
             ProcessGroup::new(&self.mark()).map_err(|error| self.cannot("start", &error))?;
         group.admit(self.command.stdin(Stdio::null()).stdout(io::stderr()));
@@ -123,22 +168,30 @@ impl Prepared {
     }
 
     fn cannot(&self, action: &str, error: &io::Error) -> Error {
-        Error::target(
-            format!("cannot {action} `{}`: {error}", self.name),
-            "check that it runs by hand",
-        )
+        // The program itself was found before.
+        let remedy = match error.kind() {
+            io::ErrorKind::NotFound => {
+                "check the interpreter that its first line names, and that its lines do not end \
+                 as on Windows"
+            }
+            _ => "check that it runs by hand",
+        };
+        Error::target(format!("cannot {action} `{}`: {error}", self.name), remedy)
     }
 }
 
-/// Dropping it ends the command.
+/// Dropping it ends a command that was started detached, and leaves any other running.
 pub struct Running {
     prepared: Prepared,
+    switches: Arc<Switches>,
+    log: Log,
     group: Option<ProcessGroup>,
     /// `None` once it has ended.
     id: Option<u32>,
-    ending: Receiver<io::Result<((ExitStatus, f64), i64)>>,
-    start_ns: i64,
+    ending: Receiver<Reaped>,
+    pub start_ns: i64,
     unix_offset_ns: i64,
+    has_events: bool,
 }
 
 impl Running {
@@ -146,32 +199,54 @@ impl Running {
         self.id.into_iter().for_each(os::terminate);
     }
 
-    /// `None` if it is still running after `patience`.
-    pub fn wait(&mut self, patience: Duration, warnings: &mut Warnings) -> Result<Option<Ended>> {
-        let Ok(ending) = self.ending.recv_timeout(patience) else { return Ok(None) };
-        self.id = None;
-        let ((status, cpu_s), end_ns) =
-            ending.map_err(|error| self.prepared.cannot("wait for", &error))?;
-        let (path, start_ns, offset_ns) = (self.prepared.log(), self.start_ns, self.unix_offset_ns);
-        let log = Log::new(start_ns + offset_ns..=end_ns + offset_ns, warnings);
-        let read =
-            File::open(&path).and_then(|file| log.read(BufReader::new(file), self.prepared.traced));
-        let mut events = read.unwrap_or_else(|error| {
+    /// The UUIDs by which traced kernels' devices are numbered.
+    pub fn gpus(&self) -> &[String] {
+        &self.log.gpus
+    }
+
+    fn events_until(&mut self, end_ns: Option<i64>, warnings: &mut Warnings) -> Vec<Event> {
+        let offset_ns = self.unix_offset_ns;
+        let latest_ns = || end_ns.unwrap_or_else(os::now_ns) + offset_ns;
+        let mut events = self.log.read(latest_ns, end_ns.is_some()).unwrap_or_else(|error| {
             warnings.add(format!("the command's regions cannot be read: {error}"));
             Vec::new()
         });
-        let step_s = 1e-9 * (os::unix_offset_ns() - offset_ns) as f64;
-        if step_s.abs() > 1e-4 && !events.is_empty() {
+        for event in &mut events {
+            (event.start_ns, event.end_ns) = (event.start_ns - offset_ns, event.end_ns - offset_ns);
+        }
+        events.sort_by_key(|event| event.start_ns);
+        self.has_events |= !events.is_empty();
+        events
+    }
+
+    /// The regions and kernels that it has listed since the last call.
+    pub fn take_events(&mut self, warnings: &mut Warnings) -> Vec<Event> {
+        self.events_until(None, warnings)
+    }
+
+    /// `None` if it is still running after `timeout`.
+    pub fn wait(&mut self, timeout: Duration, warnings: &mut Warnings) -> Result<Option<Ended>> {
+        let Ok(Reaped { outcome, noticed_ns, changes }) = self.ending.recv_timeout(timeout) else {
+            return Ok(None);
+        };
+        self.id = None;
+        let (status, cpu_s) = outcome.map_err(|error| self.prepared.cannot("wait for", &error))?;
+        let start_ns = self.start_ns;
+        let course = self
+            .switches
+            .pauses
+            .until_now(|pauses_ns| Course::new(start_ns, noticed_ns, &changes, pauses_ns));
+        let events = self.events_until(Some(noticed_ns), warnings);
+        self.log.warn(self.prepared.traced, warnings);
+        let step_s = 1e-9 * (os::unix_offset_ns() - self.unix_offset_ns) as f64;
+        if step_s.abs() > 1e-4 && self.has_events {
             warnings.add(format!(
                 "the target's time was set by {} during the command, so its regions and kernels \
                  may be misplaced by as much",
                 units::engineering(step_s, "s")
             ));
         }
-        for event in &mut events {
-            (event.start_ns, event.end_ns) = (event.start_ns - offset_ns, event.end_ns - offset_ns);
-        }
-        Ok(Some(Ended { start_ns, end_ns, status, cpu_s, events }))
+        Ok(Some(Ended { start_ns, end_ns: course.end_ns, course, status, cpu_s, events }))
     }
 
     /// Kills what has left the group, as `torchrun`'s workers do. They still have our variable.
@@ -190,15 +265,14 @@ impl Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
+        let Some(group) = &self.group else { return };
         if let Some(id) = self.id {
-            self.group.iter().for_each(ProcessGroup::terminate);
+            group.terminate();
             self.terminate();
             if self.ending.recv_timeout(GRACE).is_err() {
                 os::kill_group(id);
             }
         }
-        if self.group.is_some() {
-            self.kill_strays();
-        }
+        self.kill_strays();
     }
 }

@@ -150,12 +150,7 @@ impl CudaGpu {
         let (before, mut warnings) = (self.tie_again(stage)?, Warnings::default());
         stage.allow(&format!("`{name}`"), timeout_s);
         let device = &self.context.device;
-        let mut ended = command.run(
-            (device.index != 0).then_some(&*device.uuid),
-            &self.switches,
-            stage,
-            &mut warnings,
-        )?;
+        let mut ended = command.run(Some(device), &self.switches, stage, &mut warnings)?;
         let ties = [before, self.tie_again(stage)?];
         let on_device = |host_ns| Ties(&ties).to_device_ns(host_ns);
         let count = ended.events.len();

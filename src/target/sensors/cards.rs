@@ -7,8 +7,10 @@ use nvml_wrapper::error::NvmlError;
 use nvml_wrapper::{Device, Nvml};
 use serde_json::{Map, Value, json};
 
-use super::under_slurm;
-use crate::signal::{Channel, EVENT_CLOCK, Error, Result, SensorFacts, SensorKind, Stream};
+use super::{sysfs, under_slurm};
+use crate::signal::{
+    CardProcess, Channel, EVENT_CLOCK, Error, Result, SensorFacts, SensorKind, Stream,
+};
 
 pub fn reason(error: &NvmlError) -> &'static str {
     match error {
@@ -23,12 +25,15 @@ pub fn reason(error: &NvmlError) -> &'static str {
     }
 }
 
-/// Loading it opens no CUDA context.
-pub fn library() -> Result<&'static Nvml> {
-    static NVML: LazyLock<Result<Nvml>> = LazyLock::new(|| {
+/// Loading it opens no CUDA context. A failure says whether it shows a card to be there.
+fn loaded() -> &'static Result<Nvml, (Error, bool)> {
+    static NVML: LazyLock<Result<Nvml, (Error, bool)>> = LazyLock::new(|| {
         let usual = if cfg!(windows) { "nvml.dll" } else { "libnvidia-ml.so.1" };
         let path = env::var_os("WATTBENCH_NVML").unwrap_or_else(|| usual.into());
         Nvml::builder().lib_path(&path).init().map_err(|error| {
+            // A cluster's image has the library on its nodes without cards too.
+            let has_driver =
+                !matches!(error, NvmlError::LibloadingError(_) | NvmlError::DriverNotLoaded);
             let (cause, remedy) = match error {
                 NvmlError::LibloadingError(_) => (
                     format!("NVML ({}) cannot be loaded", path.display()),
@@ -44,10 +49,59 @@ pub fn library() -> Result<&'static Nvml> {
                     "check that `nvidia-smi` works for this user",
                 ),
             };
-            Error::target(cause, remedy)
+            (Error::target(cause, remedy), has_driver)
         })
     });
-    NVML.as_ref().map_err(Error::clone)
+    &NVML
+}
+
+pub fn library() -> Result<&'static Nvml> {
+    loaded().as_ref().map_err(|(error, _)| error.clone())
+}
+
+/// Whether the PCI bus has a display or 3D controller of NVIDIA's.
+fn is_on_the_bus() -> bool {
+    let devices = sysfs::path("bus/pci/devices");
+    sysfs::names_in(&devices).iter().any(|name| {
+        let read = |file| sysfs::text(&devices.join(name).join(file)).unwrap_or_default();
+        read("vendor") == "0x10de" && read("class").starts_with("0x03")
+    })
+}
+
+/// Why a card that is there, and may be the job's, cannot be reached.
+pub fn unreachable(visible_devices: Option<&str>) -> Option<Error> {
+    let listed = listed_in(visible_devices);
+    let nvml = match loaded() {
+        _ if listed
+            .as_ref()
+            .is_some_and(|list| ["", "-1", "NoDevFiles"].contains(&list.trim())) =>
+        {
+            return None;
+        }
+        Err((error, has_driver)) => return (*has_driver || is_on_the_bus()).then(|| error.clone()),
+        Ok(nvml) => nvml,
+    };
+    let count = match nvml.device_count() {
+        Ok(count) => count,
+        Err(error) => {
+            let cause = format!("NVML cannot count the cards: {}", reason(&error));
+            return Some(Error::target(cause, "check `nvidia-smi`"));
+        }
+    };
+    // Each card that the job names may answer, whatever the others do.
+    let cards = cards_seen_by(visible_devices).unwrap_or_default();
+    let answers = |entry: &str| position(&cards, entry.trim()).is_some();
+    if listed.is_some_and(|list| list.split(',').all(answers)) {
+        return None;
+    }
+    (0..count).find_map(|index| match nvml.device_by_index(index) {
+        // A control group keeps other jobs' cards from us in this way.
+        Ok(_) | Err(NvmlError::NoPermission) => None,
+        Err(error) => {
+            let cause = format!("NVML cannot open GPU {index}: {}", reason(&error));
+            Some(Error::target(cause, "check `nvidia-smi`"))
+        }
+    })
 }
 
 /// The newest CUDA that the driver runs.
@@ -68,6 +122,8 @@ pub struct Card {
     pub excluded: Option<String>,
     /// Whether `visible_as` is known to be CUDA's index for it.
     pub order_is_known: bool,
+    /// False only if it is certain not to be the job's.
+    pub may_be_the_jobs: bool,
 }
 
 impl Card {
@@ -86,12 +142,37 @@ impl Card {
         }
     }
 
-    /// The processes with a CUDA context on it, as far as this user may see them.
-    pub fn process_ids(&self) -> Vec<u32> {
-        let processes =
-            self.device().ok().and_then(|device| device.running_compute_processes().ok());
-        processes.into_iter().flatten().map(|process| process.pid).collect()
+    /// The processes that compute or draw on it, as far as this user may see them.
+    pub fn processes(&self) -> Vec<CardProcess> {
+        let Ok(device) = self.device() else { return Vec::new() };
+        let mut all = Vec::<CardProcess>::new();
+        let lists = [device.running_compute_processes(), device.running_graphics_processes()];
+        for (list, graphics) in lists.into_iter().zip([false, true]) {
+            for id in list.into_iter().flatten().map(|process| process.pid) {
+                if all.iter().all(|known| known.id != id) {
+                    all.push(CardProcess {
+                        id,
+                        device: self.uuid.clone(),
+                        graphics,
+                        is_own: false,
+                    });
+                }
+            }
+        }
+        all
     }
+}
+
+/// The UUIDs of the cards that CUDA would see, in its order, as far as that is known.
+pub fn visible_uuids(cards: &[Card]) -> Vec<String> {
+    let mut visible =
+        Vec::from_iter(cards.iter().filter(|it| it.visible_as.is_some() && it.order_is_known));
+    visible.sort_by_key(|card| card.visible_as);
+    visible.into_iter().map(|card| card.uuid.clone()).collect()
+}
+
+fn listed_in(visible_devices: Option<&str>) -> Option<String> {
+    visible_devices.map(str::to_owned).or_else(|| env::var("CUDA_VISIBLE_DEVICES").ok())
 }
 
 /// The card that an entry of `CUDA_VISIBLE_DEVICES` means.
@@ -110,18 +191,17 @@ pub fn position(cards: &[Card], entry: &str) -> Option<usize> {
 }
 
 /// Works out from the environment which cards CUDA would use, without starting CUDA.
-fn allocate(cards: &mut [Card]) {
+fn allocate(cards: &mut [Card], visible_devices: Option<&str>) {
     let variable = |name| env::var(name).ok();
     let entries =
         |list: &str| list.split(',').map(|entry| entry.trim().to_owned()).collect::<Vec<_>>();
     let granted =
         variable("SLURM_STEP_GPUS").or(variable("SLURM_JOB_GPUS")).map(|list| entries(&list));
     let all = || (0..cards.len()).map(|index| index.to_string()).collect();
-    let listed = match (variable("CUDA_VISIBLE_DEVICES"), granted) {
+    let listed = match (listed_in(visible_devices), granted) {
         (Some(list), _) => entries(&list),
         // Slurm counts the node's cards, and a control group may hide all but the job's.
         (None, Some(granted)) if granted.len() < cards.len() => granted,
-        (None, None) if under_slurm() => Vec::new(),
         (None, _) => all(),
     };
     // CUDA puts the fastest card first, and NVML goes by the bus.
@@ -144,11 +224,17 @@ fn allocate(cards: &mut [Card]) {
             None => Some("CUDA_VISIBLE_DEVICES hides it"),
         };
         card.excluded = excluded.map(str::to_owned);
+        card.may_be_the_jobs = is_ambiguous || excluded.is_none();
     }
 }
 
 /// Every card that this user may read.
 pub fn cards() -> Result<Vec<Card>> {
+    cards_seen_by(None)
+}
+
+/// As [`cards`], for a command that may have a `CUDA_VISIBLE_DEVICES` of its own.
+pub fn cards_seen_by(visible_devices: Option<&str>) -> Result<Vec<Card>> {
     let nvml = library()?;
     let card = |index| {
         let device = nvml.device_by_index(index).ok()?;
@@ -160,6 +246,7 @@ pub fn cards() -> Result<Vec<Card>> {
             visible_as: None,
             excluded: None,
             order_is_known: true,
+            may_be_the_jobs: true,
         })
     };
     let mut cards: Vec<Card> = (0..nvml.device_count().unwrap_or(0)).filter_map(card).collect();
@@ -169,7 +256,7 @@ pub fn cards() -> Result<Vec<Card>> {
             "check `nvidia-smi`; under Slurm, ask for one with --gres=gpu:1",
         ));
     }
-    allocate(&mut cards);
+    allocate(&mut cards, visible_devices);
     Ok(cards)
 }
 

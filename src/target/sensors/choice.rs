@@ -13,6 +13,8 @@ pub struct SensorChoice {
     pub named: Option<Vec<SensorKind>>,
     pub bmc: Option<Bmc>,
     pub counters: Counters,
+    /// Between polls of a power. By default each sensor has what its updates need.
+    pub interval_s: Option<f64>,
 }
 
 /// A BMC on the network. Its password stays in the environment, where `ipmitool -E` reads it.

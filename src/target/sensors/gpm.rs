@@ -3,7 +3,7 @@
 use nvml_wrapper::enums::gpm::GpmMetricId;
 use nvml_wrapper::gpm::{GpmSample, gpm_metrics_get};
 
-use super::cards::{Card, cards, library, reason};
+use super::cards::{Card, library, reason};
 use super::poller::{FIRST_ROW, Polled, Row, Value};
 use super::{Found, Purpose, channel};
 use crate::signal::{Error, Reading, Result};
@@ -74,7 +74,7 @@ fn sensor(card: &Card) -> Result<Polled> {
 
 pub fn open(purpose: Purpose<'_>) -> Result<Found> {
     let mut found = Found::default();
-    for card in cards()?.iter().filter(|card| purpose.counts(card)) {
+    for card in purpose.all_cards()?.iter().filter(|card| purpose.counts(card)) {
         match sensor(card) {
             Ok(polled) => found.polled.push(polled),
             Err(error) => found.hindered.push(error),

@@ -43,7 +43,7 @@ fn input(folder: &Path, file: &str, stream: &str) -> Option<Input> {
     Some(Input { channel, file: folder.join(file), factor })
 }
 
-fn device(folder: &Path, number: &str) -> Option<Polled> {
+fn device(folder: &Path, number: &str, period_s: f64) -> Option<Polled> {
     // Older drivers keep their files in the parent device.
     let folders = [folder.to_owned(), folder.join("device")];
     let driver = folders.iter().find_map(|folder| sysfs::text(&folder.join("name")))?;
@@ -59,17 +59,20 @@ fn device(folder: &Path, number: &str) -> Option<Polled> {
     let channels = inputs.iter().map(|input| input.channel.clone()).collect();
     Some(Polled::new(
         node_stream(SensorKind::Hwmon, &name, &driver, channels),
-        PERIOD_S,
+        period_s,
         move |_| {
             inputs.iter().map(|input| Ok(sysfs::number(&input.file)? * input.factor)).collect()
         },
     ))
 }
 
-pub fn open() -> Result<Found> {
+pub fn open(interval_s: Option<f64>) -> Result<Found> {
+    let period_s = interval_s.unwrap_or(PERIOD_S);
     let root = sysfs::path("class/hwmon");
-    let polled: Vec<Polled> =
-        sysfs::names_in(&root).iter().filter_map(|name| device(&root.join(name), name)).collect();
+    let polled: Vec<Polled> = sysfs::names_in(&root)
+        .iter()
+        .filter_map(|name| device(&root.join(name), name, period_s))
+        .collect();
     if polled.is_empty() {
         return Err(Error::target(
             format!(

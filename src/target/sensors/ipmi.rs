@@ -195,7 +195,7 @@ fn record_sensor(mut tool: Tool, mut known: Vec<Record>, is_slow: bool) -> Optio
     })
 }
 
-pub fn open(bmc: Option<&Bmc>) -> Result<Found> {
+pub fn open(bmc: Option<&Bmc>, interval_s: Option<f64>) -> Result<Found> {
     let (tool, switches, started) = (Tool::new(bmc)?, Switches::default(), Instant::now());
     let mut about = Err(String::new());
     let (dcmi, listing, is_slow) = thread::scope(|scope| {
@@ -237,6 +237,9 @@ pub fn open(bmc: Option<&Bmc>) -> Result<Found> {
     let revision = |line: &str| {
         Some(line.strip_prefix("Firmware Revision")?.split_once(':')?.1.trim().to_owned())
     };
+    // No BMC has fresher values, so an interval only ever slows it.
+    let least = Duration::from_secs_f64(interval_s.unwrap_or(0.0));
+    polled.iter_mut().for_each(|it| it.period = it.period.max(least));
     for sensor in polled.iter_mut().filter_map(|it| it.stream.sensor.as_mut()) {
         sensor.firmware = about.iter().flat_map(|text| text.lines()).find_map(revision);
     }

@@ -2,22 +2,25 @@
 
 mod cards;
 mod choice;
+mod drain;
 mod gpm;
 mod host;
 mod hwmon;
 mod ipmi;
 mod nvml;
+mod occupants;
+mod opening;
 mod perf;
 mod pm_sampling;
 mod poller;
 mod rapl;
 pub mod sysfs;
 
-use std::sync::Arc;
 use std::thread;
 
-pub use cards::{Card, cards, driver_major, position};
+pub use cards::{Card, cards, driver_major, position, visible_uuids};
 pub use choice::{Bmc, Counters, SensorChoice};
+pub use opening::{Opening, Outcome, Purpose};
 pub use pm_sampling::USUAL as USUAL_PM_METRICS;
 pub use poller::{Poller, Switches};
 pub use rapl::Unwrapper;
@@ -25,8 +28,8 @@ use serde_json::{Map, Value};
 
 use self::poller::Polled;
 use crate::signal::{
-    Channel, Domain, EVENT_CLOCK, Effect, Error, ErrorTerm, Reading, Result, SensorFacts,
-    SensorKind, Storage, Stream,
+    Channel, Domain, EVENT_CLOCK, Effect, Error, ErrorTerm, Reading, SensorFacts, SensorKind,
+    Storage, Stream,
 };
 
 /// What a family's readings are assumed to be within, until a certificate says better: a share
@@ -98,115 +101,8 @@ impl From<Vec<Polled>> for Found {
     }
 }
 
-/// What became of one family or source.
-pub struct Outcome {
-    pub name: &'static str,
-    pub streams: Vec<Stream>,
-    /// Why it is absent, if it has no streams; otherwise what of it cannot be read.
-    pub errors: Vec<Error>,
-    /// Whether the user asked for it by name.
-    pub named: bool,
-}
-
-/// What the sensors are opened for.
-#[derive(Debug, Clone, Copy)]
-pub enum Purpose<'a> {
-    /// A plan on the card of this UUID, which can be repeated for each group of counters.
-    Plan(&'a str),
-    /// A command that runs once.
-    Monitor,
-}
-
-impl Purpose<'_> {
-    /// Whether this card's counters are wanted.
-    fn counts(self, card: &Card) -> bool {
-        match self {
-            Self::Plan(uuid) => card.uuid == uuid,
-            Self::Monitor => card.visible_as.is_some() || !card.order_is_known,
-        }
-    }
-}
-
-/// Sensors that are open and not yet polled.
-pub struct Opening {
-    pub outcomes: Vec<Outcome>,
-    pub passes: usize,
-    polled: Vec<Polled>,
-    switches: Arc<Switches>,
-}
-
-impl Opening {
-    /// Opens all at once, since a BMC may take seconds to answer.
-    pub fn new(choice: &SensorChoice, purpose: Purpose<'_>) -> Self {
-        let (switches, counters) = (Arc::<Switches>::default(), &choice.counters);
-        let is_named = |kind| {
-            choice.named.as_ref().is_some_and(|named| named.contains(&kind))
-                || (kind == SensorKind::Ipmi && choice.bmc.is_some())
-        };
-        let open = |kind| match kind {
-            SensorKind::Nvml => nvml::open(),
-            SensorKind::Ipmi => ipmi::open(choice.bmc.as_ref()),
-            SensorKind::Rapl => rapl::open(),
-            SensorKind::Hwmon => hwmon::open(),
-            SensorKind::Host => host::open(),
-        };
-        let mut results: Vec<_> = thread::scope(|scope| {
-            let is_wanted = |&kind: &SensorKind| {
-                choice.named.is_none() || is_named(kind) || kind == SensorKind::Host
-            };
-            let kinds = SensorKind::ALL.into_iter().filter(is_wanted);
-            let threads: Vec<_> =
-                kinds.map(|kind| (kind, scope.spawn(move || open(kind)))).collect();
-            let joined = threads.into_iter().map(|(kind, thread)| {
-                let found = thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-                (kind.name(), is_named(kind), found)
-            });
-            joined.collect()
-        });
-        results.extend(counters.gpm.then(|| ("gpm", false, gpm::open(purpose))));
-        let pm = |metrics| ("pm", false, pm_sampling::open(metrics, counters.interval_s, purpose));
-        results.extend(counters.pm.as_deref().map(pm));
-        results.extend(
-            counters
-                .perf
-                .as_deref()
-                .map(|events| ("perf", false, perf::open(events, purpose, &switches))),
-        );
-        let mut opening = Self { outcomes: Vec::new(), passes: 1, polled: Vec::new(), switches };
-        for (name, named, found) in results {
-            let found =
-                found.unwrap_or_else(|error| Found { hindered: vec![error], ..Found::default() });
-            let streams = found.polled.iter().map(|polled| polled.stream.clone()).collect();
-            opening.outcomes.push(Outcome { name, streams, errors: found.hindered, named });
-            opening.passes = opening.passes.max(found.passes);
-            opening.polled.extend(found.polled);
-        }
-        opening
-    }
-
-    /// Fails if a sensor that was named is absent. One that was not is passed over in silence.
-    pub fn warnings(&self) -> Result<Vec<String>> {
-        let mut warnings = Vec::new();
-        for Outcome { name, streams, errors, named } in &self.outcomes {
-            let is_sensor = SensorKind::ALL.iter().any(|kind| kind.name() == *name);
-            match errors.first().filter(|_| streams.is_empty()) {
-                Some(error) if *named => {
-                    return Err(error.clone().at(format_args!("the sensor `{name}` is absent")));
-                }
-                Some(_) if is_sensor => {}
-                _ => warnings
-                    .extend(errors.iter().map(|error| format!("{name}: {}", error.in_one_line()))),
-            }
-        }
-        Ok(warnings)
-    }
-
-    /// Starts polling. The streams are in the order of the readings' numbers.
-    pub fn start(self, clock: &str) -> (Vec<Stream>, Poller) {
-        let on_clock =
-            |polled: &Polled| Stream { clock: clock.to_owned(), ..polled.stream.clone() };
-        (self.polled.iter().map(on_clock).collect(), Poller::start(self.polled, self.switches))
-    }
+fn joined<T>(thread: thread::ScopedJoinHandle<'_, T>) -> T {
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 /// The machine's software, and each card's modes and limit.

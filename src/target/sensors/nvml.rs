@@ -1,5 +1,8 @@
 //! Each card's power, energy and state. They are three streams, as their calls differ in cost.
 
+use std::thread;
+use std::time::Duration;
+
 use nvml_wrapper::Device;
 use nvml_wrapper::enum_wrappers::device::{Clock, TemperatureSensor};
 use nvml_wrapper::enums::device::SampleValue;
@@ -9,16 +12,29 @@ use nvml_wrapper::sys_exports::field_id::{
     NVML_FI_DEV_C2C_LINK_COUNT, NVML_FI_DEV_POWER_AVERAGE, NVML_FI_DEV_POWER_INSTANT,
 };
 
-use super::cards::{Card, cards, reason};
+use super::cards::{Card, reason};
+use super::drain::{self, Behaviour};
 use super::poller::{Polled, Value};
-use super::{Found, channel, energy_channel};
+use super::{Found, Purpose, channel, energy_channel, under_slurm};
 use crate::signal::sensor::{GPU_TEMPERATURE, POWER_INSTANT, SM_CLOCK, THROTTLE_REASONS};
-use crate::signal::{Channel, Domain, Reading, Result, SensorKind};
+use crate::signal::{Channel, Domain, Error, Reading, Result, SensorKind, seconds_between};
+use crate::target::os;
 
-/// A little above 500 Hz, so that some late readings leave that rate.
-const POWER_PERIOD_S: f64 = 0.0016;
+/// Taken where a card's values do not change while it is examined.
+const USUAL_UPDATE_S: f64 = 0.1;
+
+/// Fast polling stalls some laptops, and slow polling blurs a region's ends.
+const POWER_PERIODS_S: [f64; 2] = [0.002, 0.025];
 const ENERGY_PERIOD_S: f64 = 0.025;
-const STATE_PERIOD_S: f64 = 0.05;
+
+/// A card holds its limit over tens of milliseconds, and passes it only briefly.
+const LIMIT_OVERSHOOT: f64 = 1.5;
+/// Some laptops state no limit. None is specified above this.
+const LAPTOP_LIMIT_W: f64 = 175.0;
+/// Likewise for any card.
+const HIGHEST_LIMIT_W: f64 = 3000.0;
+
+const DRAINED: &str = "polling drains this card's counter, so it is not read";
 
 /// Of the averaged power.
 const WINDOW_S: f64 = 1.0;
@@ -61,50 +77,140 @@ fn watts(milliwatts: Result<f64, NvmlError>) -> Value {
     })
 }
 
-fn sensors(card: &Card) -> Result<[Polled; 3]> {
-    let domain = Domain { name: card.uuid.clone(), not_summed: card.excluded.clone() };
-    let measure = |name, unit, window_s| Channel {
-        window_s,
-        ..energy_channel(SensorKind::Nvml, name, unit, domain.clone())
-    };
+/// The user may raise the enforced limit at any time, but not past the highest that it takes.
+fn impossible_w(card: &Card, device: &Device<'_>) -> f64 {
+    let highest = device.power_management_limit_constraints().map(|it| it.max_limit);
+    let stated_mw = [highest, device.enforced_power_limit()].into_iter().flatten().max();
+    let assumed_w = if card.name.contains("Laptop") { LAPTOP_LIMIT_W } else { HIGHEST_LIMIT_W };
+    let stated_w = stated_mw.filter(|&it| it > 0).map(|milliwatts| 1e-3 * f64::from(milliwatts));
+    LIMIT_OVERSHOOT * stated_w.unwrap_or(assumed_w).min(HIGHEST_LIMIT_W)
+}
 
+fn measure(
+    card: &Card,
+    device: &Device<'_>,
+    name: &str,
+    unit: &str,
+    window_s: Option<f64>,
+) -> Channel {
+    let domain = Domain { name: card.uuid.clone(), not_summed: card.excluded.clone() };
+    let impossible_w = Some(impossible_w(card, device));
+    Channel { window_s, impossible_w, ..energy_channel(SensorKind::Nvml, name, unit, domain) }
+}
+
+/// What `nvmlDeviceGetPowerUsage` gives, which takes nothing from the counter.
+fn usual_power(card: &Card, device: &Device<'_>) -> Channel {
+    let is_averaged =
+        device.cuda_compute_capability().is_ok_and(|it| (it.major, it.minor) > (8, 0));
+    measure(card, device, "power.draw", "W", is_averaged.then_some(WINDOW_S))
+}
+
+fn joules(device: &Device<'_>) -> Value {
+    value(device.total_energy_consumption().map(|millijoules| 1e-3 * millijoules as f64))
+}
+
+fn examine(device: &Device<'_>, has_instant: bool) -> Behaviour {
+    drain::examine(|wait_s| {
+        thread::sleep(Duration::from_secs_f64(wait_s));
+        let milliwatts = match has_instant {
+            true => field(device, NVML_FI_DEV_POWER_INSTANT),
+            false => device.power_usage().map(f64::from),
+        };
+        let joules = joules(device).ok();
+        drain::Reading {
+            time_s: seconds_between(0, os::now_ns()),
+            joules,
+            watts: watts(milliwatts).ok(),
+        }
+    })
+}
+
+fn sensors(card: &Card, purpose: Purpose<'_>, interval_s: Option<f64>) -> Result<Found> {
     let device = card.device()?;
-    let mut channels = vec![measure(POWER_INSTANT, "W", None)];
     let has_instant = watts(field(&device, NVML_FI_DEV_POWER_INSTANT)).is_ok();
-    if !has_instant {
-        let is_averaged =
-            device.cuda_compute_capability().is_ok_and(|it| (it.major, it.minor) > (8, 0));
-        channels.push(measure("power.draw", "W", is_averaged.then_some(WINDOW_S)));
-    }
-    let power = Polled::new(card.stream("", channels), POWER_PERIOD_S, move |_| {
+    let Behaviour { update_s, polling_drains } = examine(&device, has_instant);
+    // A plan's markers and brief calls need each update's time more closely than a command does.
+    let (polls_per_update, state_period_s) = match purpose {
+        Purpose::Plan(_) => (10.0, 0.05),
+        Purpose::Monitor { .. } => (4.0, 0.2),
+    };
+    let needed_s = update_s.unwrap_or(USUAL_UPDATE_S) / polls_per_update;
+    let period_s = interval_s.unwrap_or(needed_s.clamp(POWER_PERIODS_S[0], POWER_PERIODS_S[1]));
+    let at_least = |own_s: f64| own_s.max(interval_s.unwrap_or(0.0));
+
+    let mut channels = vec![measure(card, &device, POWER_INSTANT, "W", None)];
+    channels.extend((!has_instant).then(|| usual_power(card, &device)));
+    let power = Polled::new(card.stream("", channels), period_s, move |_| {
         let older = (!has_instant).then(|| watts(device.power_usage().map(f64::from)));
         [watts(field(&device, NVML_FI_DEV_POWER_INSTANT))].into_iter().chain(older).collect()
     });
 
     let device = card.device()?;
-    let mut counter = measure("energy", "J", None);
+    let mut counter = measure(card, &device, "energy", "J", None);
     // Users of Grace Hopper report this. NVIDIA's header does not state the counter's scope.
     if field(&device, NVML_FI_DEV_C2C_LINK_COUNT).is_ok_and(|links| links > 0.0) {
+        counter.impossible_w = None;
         counter.domain = Some(Domain {
             name: format!("{}.module", card.uuid),
             not_summed: Some("it includes the module's processor and memory".to_owned()),
         });
     }
-    let channels = vec![counter, measure("power.draw.average", "W", Some(WINDOW_S))];
-    let energy = Polled::new(card.stream(".energy", channels), ENERGY_PERIOD_S, move |_| {
-        let joules = device.total_energy_consumption().map(|millijoules| 1e-3 * millijoules as f64);
-        vec![value(joules), watts(field(&device, NVML_FI_DEV_POWER_AVERAGE))]
+    let channels = vec![counter, measure(card, &device, "power.draw.average", "W", Some(WINDOW_S))];
+    let stream = card.stream(".energy", channels);
+    let energy = Polled::new(stream, at_least(ENERGY_PERIOD_S), move |_| {
+        let joules = if polling_drains { Err(DRAINED.into()) } else { joules(&device) };
+        vec![joules, watts(field(&device, NVML_FI_DEV_POWER_AVERAGE))]
     });
 
     let device = card.device()?;
     let channels = STATE.map(|(name, unit, _)| channel(name, unit, Reading::Held)).into();
-    let state = Polled::new(card.stream(".state", channels), STATE_PERIOD_S, move |_| {
+    let state = Polled::new(card.stream(".state", channels), at_least(state_period_s), move |_| {
         STATE.map(|(.., read)| value(read(&device))).into()
     });
-    Ok([power, energy, state])
+    let drained = polling_drains.then(|| {
+        Error::target(
+            format!(
+                "polling drains the energy counter of GPU {}, so its power is used",
+                card.index
+            ),
+            "do not trust another program's reading of that counter meanwhile",
+        )
+    });
+    Ok(Found { polled: vec![power, energy, state], hindered: Vec::from_iter(drained), passes: 1 })
 }
 
-pub fn open() -> Result<Found> {
-    let all = cards()?.iter().map(sensors).collect::<Result<Vec<_>>>()?;
-    Ok(all.into_iter().flatten().collect::<Vec<_>>().into())
+/// A traced command may choose a card that its environment hid.
+fn gentle_sensor(card: &Card) -> Result<Found> {
+    let device = card.device()?;
+    let stream = card.stream("", vec![usual_power(card, &device)]);
+    let read = move |_: &_| vec![watts(device.power_usage().map(f64::from))];
+    Ok(vec![Polled::new(stream, USUAL_UPDATE_S / 2.0, read)].into())
+}
+
+/// The cards that are not the job's are left alone.
+pub fn open(purpose: Purpose<'_>, interval_s: Option<f64>) -> Result<Found> {
+    let may_stray = matches!(purpose, Purpose::Monitor { traced: true, .. }) && !under_slurm();
+    let cards = purpose.all_cards()?;
+    let opened: Vec<Result<Found>> = thread::scope(|scope| {
+        let open = |card| match purpose.counts(card) {
+            true => sensors(card, purpose, interval_s),
+            false if may_stray => gentle_sensor(card),
+            false => Ok(Found::default()),
+        };
+        let threads = Vec::from_iter(cards.iter().map(|card| scope.spawn(move || open(card))));
+        threads.into_iter().map(super::joined).collect()
+    });
+    let mut all = Found::default();
+    for found in opened {
+        let found = found?;
+        all.polled.extend(found.polled);
+        all.hindered.extend(found.hindered);
+    }
+    if all.polled.is_empty() {
+        return Err(Error::target(
+            "none of the cards is this job's",
+            "check CUDA_VISIBLE_DEVICES; under Slurm, ask for one with --gres=gpu:1",
+        ));
+    }
+    Ok(all)
 }

@@ -236,11 +236,11 @@ pub fn open(named: &[String], purpose: Purpose<'_>, switches: &Switches) -> Resu
     found.hindered.extend(refused.1.map(|error| refusal(&refused.0, &error)));
     match purpose {
         Purpose::Plan(_) => found.passes = groups.len(),
-        Purpose::Monitor if groups.len() > 1 => found.hindered.push(Error::target(
+        Purpose::Monitor { .. } if groups.len() > 1 => found.hindered.push(Error::target(
             "the events cannot be counted together, so they take turns and are scaled up",
             "ask for fewer, or use a plan, which repeats the command for each group",
         )),
-        Purpose::Monitor => {}
+        Purpose::Monitor { .. } => {}
     }
     *lock(&switches.perf) = Some(Counting { tallies, groups: groups.len().max(1) });
     let mut last_ns = None;

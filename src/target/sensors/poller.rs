@@ -1,13 +1,16 @@
 //! Reads each sensor on a thread of its own, so that a slow one delays no other.
 
 use std::borrow::Cow;
+use std::ffi::OsString;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use super::occupants::Occupants;
 use super::perf;
-use crate::signal::Stream;
+use crate::signal::{CardProcess, Channel, Stream};
+use crate::target::pauses::{self, Pauses};
 use crate::target::{Readings, Sensors, os};
 
 /// A number, or why there is none.
@@ -15,6 +18,32 @@ pub type Value = Result<f64, Cow<'static, str>>;
 
 pub const OTHER_PASS: Value = Err(Cow::Borrowed("read in another pass"));
 pub const FIRST_ROW: Value = Err(Cow::Borrowed("start of the first interval"));
+
+const AFTER_PAUSE: Value = Err(Cow::Borrowed("the monitoring was stopped for a while"));
+
+/// A register of 16 bits with all set. No machine draws as much.
+const PLACEHOLDER_W: f64 = 65_535.0;
+/// One of 32 bits, in microwatts.
+const PLACEHOLDER_UW: f64 = u32::MAX as f64;
+
+/// A process that uses a card for less than this may go unseen.
+const OCCUPANTS_PERIOD: Duration = Duration::from_millis(500);
+
+/// Refuses a power that no device of this kind can draw.
+fn plausible(channel: &Channel, value: Value) -> Value {
+    match value {
+        Ok(watts) if channel.domain.is_some() && channel.is_in("W") => {
+            if !(0.0..PLACEHOLDER_W).contains(&watts) || (1e6 * watts).round() == PLACEHOLDER_UW {
+                Err("it gives a placeholder, and no power".into())
+            } else if channel.impossible_w.is_some_and(|limit_w| watts > limit_w) {
+                Err("it reads far above the card's power limit".into())
+            } else {
+                value
+            }
+        }
+        other => other,
+    }
+}
 
 pub struct Row {
     pub time_ns: i64,
@@ -27,6 +56,8 @@ pub struct Switches {
     stopped: AtomicBool,
     pass: AtomicUsize,
     pub(super) perf: Mutex<Option<perf::Counting>>,
+    pub(super) occupants: Mutex<Option<Occupants>>,
+    pub pauses: Pauses,
 }
 
 impl Switches {
@@ -42,9 +73,34 @@ impl Switches {
         self.pass.store(pass, Ordering::Relaxed);
     }
 
-    /// Points the processor's counters at the next command that this thread starts.
-    pub fn count_next_command(&self) {
+    /// Points the processor's counters at the next command that this thread starts. `mark` is in
+    /// the environment of all its processes.
+    pub fn follow_next_command(&self, mark: OsString) {
+        lock(&self.occupants).iter_mut().for_each(|it| it.mark = Some(mark.clone()));
         lock(&self.perf).iter_mut().for_each(|perf| perf.follow_next_child(self.pass()));
+    }
+
+    /// Every process that has been seen on a card that is watched.
+    pub fn card_processes(&self) -> Vec<CardProcess> {
+        lock(&self.occupants).as_ref().map(|it| it.seen.clone()).unwrap_or_default()
+    }
+
+    fn sleep_until(&self, due: Instant) {
+        while let Some(left) =
+            due.checked_duration_since(Instant::now()).filter(|_| !self.is_stopped())
+        {
+            thread::park_timeout(left);
+        }
+    }
+
+    fn repeat(&self, period: Duration, mut work: impl FnMut()) {
+        let mut due = Instant::now();
+        while !self.is_stopped() {
+            work();
+            // A late turn is not made up for by a burst.
+            due = (due + period).max(Instant::now());
+            self.sleep_until(due);
+        }
     }
 }
 
@@ -68,9 +124,18 @@ impl Polled {
         period_s: f64,
         mut read: impl FnMut(&Switches) -> Vec<Value> + Send + 'static,
     ) -> Self {
+        let (channels, mut pauses) = (stream.channels.clone(), 0);
         let read = Box::new(move |switches: &Switches| {
             let (before_ns, values) = (os::now_ns(), read(switches));
-            vec![Row { time_ns: before_ns.midpoint(os::now_ns()), values }]
+            let time_ns = before_ns.midpoint(os::now_ns());
+            // A missing value keeps a power from being drawn across the pause. A counter ran on.
+            let pauses_now = switches.pauses.until_now(<[_]>::len);
+            let was_paused = std::mem::replace(&mut pauses, pauses_now) < pauses_now;
+            let checked = |(channel, value): (&Channel, Value)| match was_paused {
+                true if channel.is_in("W") => AFTER_PAUSE,
+                _ => plausible(channel, value),
+            };
+            vec![Row { time_ns, values: channels.iter().zip(values).map(checked).collect() }]
         });
         Self { stream, period: Duration::from_secs_f64(period_s), read }
     }
@@ -100,37 +165,40 @@ impl Queue {
 }
 
 fn poll(mut sensor: Polled, queue: &Mutex<Queue>, switches: &Switches) {
-    let mut due = Instant::now();
-    while !switches.is_stopped() {
+    switches.repeat(sensor.period, || {
         let read_at_ns = os::now_ns();
         let rows = (sensor.read)(switches);
         let mut queue = lock(queue);
         rows.into_iter().for_each(|row| queue.push(row));
         queue.read_at_ns = Some(read_at_ns);
-        drop(queue);
-        // A late reading is not made up for by a burst.
-        due = (due + sensor.period).max(Instant::now());
-        while let Some(left) =
-            due.checked_duration_since(Instant::now()).filter(|_| !switches.is_stopped())
-        {
-            thread::park_timeout(left);
-        }
-    }
+    });
 }
 
 pub struct Poller {
     pub switches: Arc<Switches>,
     sensors: Vec<(Arc<Mutex<Queue>>, JoinHandle<()>)>,
+    /// How many of the cards' processes have been reported.
+    reported: usize,
 }
 
 impl Poller {
     pub fn start(sensors: Vec<Polled>, switches: Arc<Switches>) -> Self {
+        let theirs = switches.clone();
+        thread::spawn(move || theirs.repeat(pauses::HEARTBEAT, || theirs.pauses.until_now(|_| ())));
+        if lock(&switches.occupants).is_some() {
+            let theirs = switches.clone();
+            thread::spawn(move || {
+                let look = || lock(&theirs.occupants).iter_mut().for_each(Occupants::look);
+                theirs.repeat(OCCUPANTS_PERIOD, look);
+            });
+        }
         let start = |sensor: Polled| {
             let queue = Arc::<Mutex<Queue>>::default();
             let (theirs, switches) = (queue.clone(), switches.clone());
             (queue, thread::spawn(move || poll(sensor, &theirs, &switches)))
         };
-        Self { sensors: sensors.into_iter().map(start).collect(), switches }
+        let reported = switches.card_processes().len();
+        Self { sensors: sensors.into_iter().map(start).collect(), switches, reported }
     }
 
     /// Whether every sensor has finished a reading that began after this time.
@@ -147,6 +215,19 @@ impl Sensors for Poller {
             ..std::mem::take(&mut lock(queue).readings)
         });
         taken.filter(|readings| !readings.times_ns.is_empty()).collect()
+    }
+
+    fn take_warnings(&mut self) -> Vec<String> {
+        // Readings must not wait for a driver that is slow to list its processes.
+        let Ok(occupants) = self.switches.occupants.try_lock() else { return Vec::new() };
+        let seen = occupants.as_ref().map_or(&[][..], |it| &it.seen);
+        let new = seen.iter().skip(std::mem::replace(&mut self.reported, seen.len()));
+        let warning = |CardProcess { id, .. }: &CardProcess| {
+            format!(
+                "another process (id {id}) came to the card during the run, and its work is measured too"
+            )
+        };
+        new.filter(|process| !process.is_own).map(warning).collect()
     }
 }
 

@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use super::poller::Polled;
+use super::poller::{Polled, Value};
 use super::sysfs;
 use super::{Found, energy_channel, node_stream};
-use crate::signal::{Domain, Error, Result, SensorKind};
+use crate::signal::{Domain, Error, Result, SensorKind, seconds_between};
 use crate::target::os;
 
 /// The counters update every millisecond, and reading them wakes a core.
@@ -52,7 +52,7 @@ fn add_zones(zones: &mut Vec<Zone>, kind: &str) {
     }
 }
 
-pub fn open() -> Result<Found> {
+pub fn open(interval_s: Option<f64>) -> Result<Found> {
     let mut zones = Vec::new();
     ["intel-rapl", "intel-rapl-mmio"].into_iter().for_each(|kind| add_zones(&mut zones, kind));
     if zones.is_empty() {
@@ -83,9 +83,9 @@ pub fn open() -> Result<Found> {
     });
     let stream =
         node_stream(SensorKind::Rapl, "rapl", "powercap", zones.iter().map(channel).collect());
-    let polled = Polled::new(stream, PERIOD_S, move |_| {
+    let polled = Polled::new(stream, interval_s.unwrap_or(PERIOD_S), move |_| {
         let read = |(path, total): &mut (PathBuf, Unwrapper)| {
-            Ok(total.joules(sysfs::number(path)?, os::now_ns()))
+            total.checked_joules(sysfs::number(path)?, os::now_ns())
         };
         counters.iter_mut().map(read).collect()
     });
@@ -98,14 +98,33 @@ pub struct Unwrapper {
     wrapped_uj: f64,
     /// The latest value, and when it was first seen.
     last: Option<(f64, i64)>,
+    read_ns: Option<i64>,
 }
 
 impl Unwrapper {
     /// A fall that would take more power than this is a reset, and stays a fall.
     const MAX_W: f64 = 20_000.0;
 
+    /// No zone draws more, so none wraps sooner than its range lasts at this power.
+    const MAX_ZONE_W: f64 = 2000.0;
+    const MIN_WRAP_S: f64 = 1.0;
+
     pub fn new(range_uj: Option<f64>) -> Self {
-        Self { range_uj, wrapped_uj: 0.0, last: None }
+        Self { range_uj, wrapped_uj: 0.0, last: None, read_ns: None }
+    }
+
+    /// As [`joules`](Self::joules), but after a wait in which a whole wrap could have passed there
+    /// is no value, and the total falls. Analysis takes the time of a fall as not observed.
+    fn checked_joules(&mut self, value_uj: f64, time_ns: i64) -> Value {
+        let waited_s = self.read_ns.replace(time_ns).map_or(0.0, |it| seconds_between(it, time_ns));
+        let wrap_s = self.range_uj.map_or(f64::INFINITY, |it| 1e-6 * it / Self::MAX_ZONE_W);
+        if waited_s < wrap_s.max(Self::MIN_WRAP_S) {
+            return Ok(self.joules(value_uj, time_ns));
+        }
+        let total_uj = self.last.map_or(0.0, |(last_uj, _)| last_uj + self.wrapped_uj);
+        self.wrapped_uj = total_uj - value_uj - self.range_uj.unwrap_or(0.0);
+        self.last = Some((value_uj, time_ns));
+        Err("the counter may have wrapped while the monitoring was stopped".into())
     }
 
     pub fn joules(&mut self, value_uj: f64, time_ns: i64) -> f64 {
@@ -133,5 +152,14 @@ mod tests {
         let after_j = counter.joules(671_150.0, 1_000_000_000);
         assert!((after_j - before_j - 1.0).abs() < 1e-6);
         assert!(counter.joules(5.0, 1_020_000_000) < after_j);
+    }
+
+    #[test]
+    fn a_wait_that_could_hide_a_wrap_breaks_the_total_and_a_shorter_one_does_not() {
+        let (mut counter, s) = (Unwrapper::new(Some(65_712_999_613.0)), 1_000_000_000);
+        assert_eq!(counter.checked_joules(1e6, 0), Ok(1.0));
+        assert_eq!(counter.checked_joules(5601e6, 20 * s), Ok(5601.0));
+        assert!(counter.checked_joules(9000e6, 300 * s).is_err());
+        assert!(counter.checked_joules(9003e6, 300 * s + s / 100).unwrap() < 5601.0);
     }
 }

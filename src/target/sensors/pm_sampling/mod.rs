@@ -1,11 +1,14 @@
 //! The GPU's hardware counters at a fixed interval, whoever's kernels are running.
+//!
+//! Sampling is reported to hold the card's clocks. So a plan's first pass, which gives its
+//! energies, runs without it.
 
 mod cupti;
 
 use std::time::Duration;
 
 use self::cupti::{Chip, Configuration, Cupti, Sample, Sampler};
-use super::cards::{Card, cards, driver_major};
+use super::cards::{Card, driver_major};
 use super::poller::{FIRST_ROW, OTHER_PASS, Polled, Row, Switches, Value};
 use super::{Found, Purpose, channel};
 use crate::signal::{Error, Reading, Result, seconds_between};
@@ -44,6 +47,8 @@ struct Sampling {
     running: Option<(usize, Result<Sampler>)>,
     metrics: Vec<String>,
     groups: Vec<Group>,
+    /// The pass in which the first group is sampled.
+    first_pass: usize,
     interval_s: f64,
     /// The host's time less the card's, and when that was found. CUPTI does not document the
     /// samples' epoch, but none is decoded before it ends, so the least delay seen bounds it.
@@ -85,7 +90,9 @@ impl Sampling {
     }
 
     fn read(&mut self, switches: &Switches) -> Vec<Row> {
-        let (wanted, mut rows) = (switches.pass() % self.groups.len(), Vec::new());
+        let wanted =
+            switches.pass().checked_sub(self.first_pass).filter(|&it| it < self.groups.len());
+        let mut rows = Vec::new();
         if let Some((group, sampler)) = &mut self.running {
             let (group, had_started) = (*group, sampler.is_ok());
             let taken = sampler.as_mut().map_err(|error| error.clone());
@@ -98,10 +105,11 @@ impl Sampling {
                 }
             };
         }
-        if self.running.as_ref().is_none_or(|(group, _)| *group != wanted) {
+        if self.running.as_ref().map(|(group, _)| *group) != wanted {
             (self.running, self.last_end_ns, self.offset) = (None, None, None);
-            self.running =
-                Some((wanted, Sampler::start(&self.groups[wanted].configuration, self.interval_s)));
+            let start =
+                |group: usize| Sampler::start(&self.groups[group].configuration, self.interval_s);
+            self.running = wanted.map(|group| (group, start(group)));
         }
         rows
     }
@@ -135,7 +143,7 @@ fn add_card(
                 continue 'metrics;
             }
         }
-        if matches!(purpose, Purpose::Monitor) && !groups.is_empty() {
+        if matches!(purpose, Purpose::Monitor { .. }) && !groups.is_empty() {
             metrics.pop();
             found.hindered.push(Error::target(
                 format!(
@@ -149,17 +157,21 @@ fn add_card(
         }
     }
     let Some(first) = groups.first() else { return Ok(()) };
+    let first_pass = usize::from(matches!(purpose, Purpose::Plan(_)));
+    // A plan too starts it once now, to learn whether it may.
     let running = Some((0, Ok(Sampler::start(&first.configuration, interval_s)?)));
+    let running = running.filter(|_| first_pass == 0);
     let unit = |metric: &str| {
         if is_count(metric) { Some("1/s") } else { metric.contains(".pct").then_some("%") }
     };
     let channels =
         metrics.iter().map(|metric| channel(metric, unit(metric), Reading::Mean)).collect();
-    found.passes = found.passes.max(groups.len());
+    found.passes = found.passes.max(first_pass + groups.len());
     let mut sampling = Sampling {
         running,
         metrics,
         groups,
+        first_pass,
         interval_s,
         offset: None,
         last_end_ns: None,
@@ -173,7 +185,7 @@ fn add_card(
 /// This starts CUDA's driver, and opens no context.
 pub fn open(named: &[String], interval_s: f64, purpose: Purpose<'_>) -> Result<Found> {
     let wanted = if named.is_empty() { USUAL.map(str::to_owned).into() } else { named.to_vec() };
-    let (cards, devices) = (cards()?, cuda::devices()?);
+    let (cards, devices) = (purpose.all_cards()?, cuda::devices()?);
     let (cupti, mut found) = (Cupti::new(CUPTI.load(driver_major())?)?, Found::default());
     for device in devices {
         if let Some(card) =

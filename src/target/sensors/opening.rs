@@ -1,0 +1,267 @@
+//! Opens the sensors that a job asks for, and tries them before anything depends on them.
+
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+use super::cards::{self, Card};
+use super::occupants::Occupants;
+use super::poller::{Polled, Poller, Switches, Value, lock};
+use super::{Found, SensorChoice, gpm, host, hwmon, ipmi, joined, nvml, perf, pm_sampling, rapl};
+use crate::signal::{Domain, Error, Reading, Result, SensorKind, Stream, seconds_between};
+
+/// Every counter that works rises within this time.
+const TRIAL: Duration = Duration::from_millis(300);
+
+/// What the sensors are opened for.
+#[derive(Debug, Clone, Copy)]
+pub enum Purpose<'a> {
+    /// A plan, on the card of this UUID if it has one. It can be repeated for each group of counters.
+    Plan(Option<&'a str>),
+    /// A command that runs once.
+    Monitor {
+        /// The command's own `CUDA_VISIBLE_DEVICES`, if it sets one.
+        visible_devices: Option<&'a str>,
+        traced: bool,
+    },
+}
+
+impl<'a> Purpose<'a> {
+    fn visible_devices(self) -> Option<&'a str> {
+        match self {
+            Self::Plan(_) => None,
+            Self::Monitor { visible_devices, .. } => visible_devices,
+        }
+    }
+
+    pub fn all_cards(self) -> Result<Vec<Card>> {
+        cards::cards_seen_by(self.visible_devices())
+    }
+
+    /// Whether this card is measured.
+    pub(super) fn counts(self, card: &Card) -> bool {
+        match self {
+            Self::Plan(Some(uuid)) => card.uuid == uuid,
+            _ => card.may_be_the_jobs,
+        }
+    }
+}
+
+/// What a power or a counter gave when it was tried.
+pub struct Trial {
+    pub address: String,
+    domain: Domain,
+    pub watts: Value,
+}
+
+/// What became of one family or source.
+pub struct Outcome {
+    pub name: &'static str,
+    pub streams: Vec<Stream>,
+    /// Why it is absent, if it has no streams; otherwise what of it cannot be read.
+    pub errors: Vec<Error>,
+    /// Whether the user asked for it by name.
+    pub named: bool,
+    pub trials: Vec<Trial>,
+}
+
+impl Outcome {
+    pub fn works(&self) -> bool {
+        !self.streams.is_empty()
+            && (self.trials.is_empty() || self.trials.iter().any(|trial| trial.watts.is_ok()))
+    }
+
+    /// One error for each reason why a device that would be summed, or the whole family, gives
+    /// no power.
+    fn add_errors_of_trials(&mut self) {
+        let answers = |domain| self.trials.iter().any(|it| it.domain == domain && it.watts.is_ok());
+        let mut reasons = Vec::new();
+        for Trial { address, domain, watts } in &self.trials {
+            let matters = domain.not_summed.is_none() || !self.works();
+            let Err(why) = watts else { continue };
+            if matters && !answers(domain.clone()) && !reasons.contains(&why) {
+                reasons.push(why);
+                self.errors.push(Error::target(
+                    format!("{address} cannot be read: {why}"),
+                    "check it with its maker's own tool, as this user and outside any container",
+                ));
+            }
+        }
+    }
+}
+
+fn trials_of(polled: &mut Polled, switches: &Switches) -> Vec<Trial> {
+    let stream = &polled.stream;
+    let measures = || stream.channels.iter().enumerate().filter(|it| it.1.domain.is_some());
+    let Some(first) = measures().next().and_then(|_| (polled.read)(switches).pop()) else {
+        return Vec::new();
+    };
+    let counts =
+        measures().any(|(n, it)| it.reading == Reading::Counter && first.values[n].is_ok());
+    let second = counts.then(|| thread::sleep(TRIAL)).and_then(|()| (polled.read)(switches).pop());
+    let watts = |channel: usize| {
+        let value = first.values[channel].clone()?;
+        let is_counter = stream.channels[channel].reading == Reading::Counter;
+        let Some(second) = second.as_ref().filter(|_| is_counter) else { return Ok(value) };
+        let rise_j = second.values[channel].clone()? - value;
+        let watts = rise_j / seconds_between(first.time_ns, second.time_ns);
+        if rise_j == 0.0 { Err("the counter is stuck".into()) } else { Ok(watts) }
+    };
+    let trial = |(channel, about): (usize, &crate::signal::Channel)| {
+        let address = stream.address(channel);
+        Some(Trial { address, domain: about.domain.clone()?, watts: watts(channel) })
+    };
+    measures().filter_map(trial).collect()
+}
+
+/// Sensors that are open and not yet polled.
+pub struct Opening {
+    pub outcomes: Vec<Outcome>,
+    pub passes: usize,
+    /// PM sampling runs in this many of a plan's passes, which follow the first.
+    pub profiled_passes: usize,
+    /// Why a card that may be the job's has no stream.
+    pub unread_gpu: Option<Error>,
+    /// The cards that are left alone.
+    unmeasured: Vec<Card>,
+    polled: Vec<Polled>,
+    switches: Arc<Switches>,
+}
+
+impl Opening {
+    /// Opens all at once, since a BMC may take seconds to answer.
+    pub fn new(choice: &SensorChoice, purpose: Purpose<'_>) -> Self {
+        let (switches, counters) = (Arc::<Switches>::default(), &choice.counters);
+        let is_named = |kind| {
+            choice.named.as_ref().is_some_and(|named| named.contains(&kind))
+                || (kind == SensorKind::Ipmi && choice.bmc.is_some())
+        };
+        let is_wanted = |&kind: &SensorKind| {
+            choice.named.is_none() || is_named(kind) || kind == SensorKind::Host
+        };
+        let open = |kind| match kind {
+            SensorKind::Nvml => nvml::open(purpose, choice.interval_s),
+            SensorKind::Ipmi => ipmi::open(choice.bmc.as_ref(), choice.interval_s),
+            SensorKind::Rapl => rapl::open(choice.interval_s),
+            SensorKind::Hwmon => hwmon::open(choice.interval_s),
+            SensorKind::Host => host::open(),
+        };
+        let mut results: Vec<_> = thread::scope(|scope| {
+            let kinds = SensorKind::ALL.into_iter().filter(is_wanted);
+            let threads = Vec::from_iter(kinds.map(|kind| (kind, scope.spawn(move || open(kind)))));
+            threads
+                .into_iter()
+                .map(|(kind, it)| (kind.name(), is_named(kind), joined(it)))
+                .collect()
+        });
+        results.extend(counters.gpm.then(|| ("gpm", false, gpm::open(purpose))));
+        let pm =
+            counters.pm.as_deref().map(|it| pm_sampling::open(it, counters.interval_s, purpose));
+        let profiled_passes = pm.iter().flatten().map(|it| it.passes.saturating_sub(1)).sum();
+        results.extend(pm.map(|found| ("pm", false, found)));
+        let perf = |events| ("perf", false, perf::open(events, purpose, &switches));
+        results.extend(counters.perf.as_deref().map(perf));
+        let mut opening = Self {
+            outcomes: Vec::new(),
+            passes: 1,
+            profiled_passes,
+            unread_gpu: None,
+            unmeasured: Vec::new(),
+            polled: Vec::new(),
+            switches,
+        };
+        if is_wanted(&SensorKind::Nvml) {
+            opening.watch_cards(purpose);
+        }
+        for (name, named, found) in results {
+            let Found { polled, hindered, passes } =
+                found.unwrap_or_else(|error| Found { hindered: vec![error], ..Found::default() });
+            let streams = polled.iter().map(|polled| polled.stream.clone()).collect();
+            opening.outcomes.push(Outcome {
+                name,
+                streams,
+                errors: hindered,
+                named,
+                trials: Vec::new(),
+            });
+            opening.passes = opening.passes.max(passes);
+            opening.polled.extend(polled);
+        }
+        opening
+    }
+
+    fn watch_cards(&mut self, purpose: Purpose<'_>) {
+        let has_own_card = matches!(purpose, Purpose::Plan(Some(_)));
+        let mut cards = purpose.all_cards().unwrap_or_default();
+        if !has_own_card {
+            self.unread_gpu = cards::unreachable(purpose.visible_devices());
+            self.unmeasured = cards.iter().filter(|card| !purpose.counts(card)).cloned().collect();
+        }
+        // A command may set CUDA_VISIBLE_DEVICES anew, but cannot leave Slurm's allocation.
+        let may_stray = matches!(purpose, Purpose::Monitor { .. }) && !super::under_slurm();
+        cards.retain(|card| may_stray || purpose.counts(card));
+        *lock(&self.switches.occupants) =
+            (!cards.is_empty()).then(|| Occupants::new(cards, has_own_card));
+    }
+
+    /// Fails if a sensor that was named is absent. One that was not is passed over in silence,
+    /// unless it is a card that is there.
+    pub fn warnings(&self) -> Result<Vec<String>> {
+        let mut warnings = Vec::new();
+        for Outcome { name, streams, errors, named, .. } in &self.outcomes {
+            let is_sensor = SensorKind::ALL.iter().any(|kind| kind.name() == *name);
+            match errors.first().filter(|_| streams.is_empty()) {
+                Some(error) if *named => {
+                    return Err(error.clone().at(format_args!("the sensor `{name}` is absent")));
+                }
+                Some(_) if is_sensor => {}
+                _ => warnings
+                    .extend(errors.iter().map(|error| format!("{name}: {}", error.in_one_line()))),
+            }
+        }
+        warnings.extend(self.unread_gpu.iter().map(|error| {
+            format!("nvml: a GPU is there and cannot be read: {}", error.in_one_line())
+        }));
+        if let Some(why) = self.unmeasured.first().and_then(|card| card.excluded.as_ref()) {
+            let indices = Vec::from_iter(self.unmeasured.iter().map(|card| card.index.to_string()));
+            warnings.push(format!("GPU {} is not measured: {why}", indices.join(", GPU ")));
+        }
+        Ok(warnings)
+    }
+
+    /// Reads every power and counter, and adds to the outcomes what they gave.
+    pub fn try_out(&mut self) {
+        let switches = &*self.switches;
+        let of_streams: Vec<Vec<Trial>> = thread::scope(|scope| {
+            let all = self.polled.iter_mut();
+            let threads =
+                Vec::from_iter(all.map(|it| scope.spawn(move || trials_of(it, switches))));
+            threads.into_iter().map(joined).collect()
+        });
+        let mut of_streams = of_streams.into_iter();
+        for outcome in &mut self.outcomes {
+            outcome.trials = of_streams.by_ref().take(outcome.streams.len()).flatten().collect();
+            outcome.add_errors_of_trials();
+        }
+    }
+
+    /// Fails if a sensor that was named gives no power. Otherwise gives the address of each channel
+    /// that gives none, with the reason.
+    pub fn require_readable(&mut self) -> Result<Vec<(String, String)>> {
+        self.try_out();
+        let broken = self.outcomes.iter().find(|outcome| outcome.named && !outcome.works());
+        if let Some((name, error)) = broken.and_then(|it| Some((it.name, it.errors.first()?))) {
+            return Err(error.clone().at(format_args!("the sensor `{name}` does not work")));
+        }
+        let trials = self.outcomes.iter().flat_map(|outcome| &outcome.trials);
+        let fault = |it: &Trial| Some((it.address.clone(), it.watts.as_ref().err()?.to_string()));
+        Ok(trials.filter_map(fault).collect())
+    }
+
+    /// Starts polling. The streams are in the order of the readings' numbers.
+    pub fn start(self, clock: &str) -> (Vec<Stream>, Poller) {
+        let on_clock =
+            |polled: &Polled| Stream { clock: clock.to_owned(), ..polled.stream.clone() };
+        (self.polled.iter().map(on_clock).collect(), Poller::start(self.polled, self.switches))
+    }
+}
