@@ -9,7 +9,7 @@
 #pragma GCC visibility pop
 
 struct CUmod_st { std::string ptx; };
-struct CUfunc_st { std::string name; };
+struct CUfunc_st { std::string name; int target; };
 
 namespace {
 constexpr int PROCESSORS = 2, L2_BYTES = 1 << 16;
@@ -51,27 +51,30 @@ bool run_timing(const std::string& name, unsigned blocks, void** arguments) {
         if (name == "stamp") stamp(words(0), words(1), word(2));
         if (name == "timer_step") timer_step(words(0));
         if (name == "wait_until") wait_until(words(0), word(1));
-        if (name == "marker") marker(argument<Pattern>(arguments, 0), word(1), word(2), words(3), argument<u32>(arguments, 4), words(5));
+        if (name == "marker") marker(argument<Pattern>(arguments, 0), word(1), word(2), words(3), argument<u32>(arguments, 4), words(5), word(6), word(7));
     });
     for (const auto& [from_ns, to_ns] : busy_ns) card().draw(on_host(from_ns), on_host(to_ns), MARKER_W);
     busy_until_ns = on_host(timer_ns);
+    // As a display's watchdog does.
+    if (timer_ns - start_ns > 2000000000) fault = CUDA_ERROR_LAUNCH_TIMEOUT;
     return true;
 }
 
 // A loop takes 10 µs. Only the few loops of a check are really computed.
-bool run_suite(const std::string& name, unsigned blocks, unsigned threads, void** arguments) {
+bool run_suite(const std::string& name, int target, unsigned blocks, unsigned threads, void** arguments) {
     using namespace device;
     if (name == "fill") {
         each_thread(blocks, threads, [&] { fill(argument<u32*>(arguments, 0), argument<u32>(arguments, 1)); });
         return true;
     }
-    if (!suite.count(name)) return false;
+    if (!suite.count({target, name})) return false;
     const u32 loops = argument<u32>(arguments, 0);
     const auto run = [&] {
         const Thread thread = {blockIdx.x * threads + threadIdx.x, blocks * threads, loops - has_quirk("drops-a-loop"),
                                argument<uint4*>(arguments, 1), argument<uint4*>(arguments, 2), argument<u32>(arguments, 3)};
-        argument<uint2*>(arguments, 4)[thread.id] = suite[name](thread);
+        argument<uint2*>(arguments, 4)[thread.id] = suite[{target, name}](thread);
     };
+    if (loops == 2) note("checked %s for sm_%d\n", name.c_str(), target);
     if (loops == 2 || loops == 5) {
         each_thread(1, std::min(threads, 32u), run);
         each_thread(blocks, threads, run);
@@ -94,7 +97,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned, unsigned
     const auto is = [&](const char* word) { return name.find(word) != std::string::npos; };
     device::gridDim.x = blocks, device::blockDim.x = threads;
     if (threads > 1024) return CUDA_ERROR_INVALID_VALUE;
-    if (fault || run_timing(name, blocks, arguments) || run_suite(name, blocks, threads, arguments)) return fault;
+    if (fault || run_timing(name, blocks, arguments) || run_suite(name, function->target, blocks, threads, arguments)) return fault;
     // A user's kernel is known by its name.
     int64_t length_ns = 500000;
     if (is("spin")) length_ns = 1000ll * argument<int>(arguments, 0);
@@ -120,7 +123,8 @@ CUresult cuCtxSynchronize() {
 
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice) {
     switch (attribute) {
-        case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = 9; break;
+        case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = has_quirk("turing") ? 7 : 9; break;
+        case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: *value = has_quirk("turing") ? 5 : 0; break;
         case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: *value = PROCESSORS; break;
         case CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE: *value = L2_BYTES; break;
         default: *value = 0;
@@ -136,7 +140,8 @@ CUresult cuModuleLoadDataEx(CUmodule* module, const void* image, unsigned, CUjit
 }
 
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
-    *function = new CUfunc_st{name};
+    const size_t target_at = module ? module->ptx.find(".target sm_") : std::string::npos;
+    *function = new CUfunc_st{name, target_at == std::string::npos ? 0 : atoi(module->ptx.c_str() + target_at + 11)};
     const bool is_there = !module || module->ptx.empty() || module->ptx.find(std::string(".entry ") + name + "(") != std::string::npos;
     return is_there ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
 }

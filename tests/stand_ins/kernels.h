@@ -94,6 +94,7 @@ void multiply(Sum* d, const u32* a, const u32* b, int sums, int depth, int per_r
 }
 inline void mma_fp16(float* d, const u32* a, const u32* b) { multiply(d, a, b, 4, 8, 2, from_half); }
 inline void mma_int8(int* d, const u32* a, const u32* b) { multiply(d, a, b, 2, 16, 4, [](u32 bits) { return (int8_t)bits; }); }
+inline void mma_wide_int8(int* d, const u32* a, const u32* b) { multiply(d, a, b, 4, 32, 4, [](u32 bits) { return (int8_t)bits; }); }
 inline void mma_bf16(float* d, const u32* a, const u32* b) { multiply(d, a, b, 4, 16, 2, [](u32 bits) { return cast<float>(bits << 16); }); }
 inline void mma_tf32(float* d, const u32* a, const u32* b) { multiply(d, a, b, 4, 8, 1, cast<float, u32>); }
 
@@ -104,13 +105,21 @@ inline void mma_tf32(float* d, const u32* a, const u32* b) { multiply(d, a, b, 4
 u32 tile[8 * 1024];
 
 using SuiteKernel = uint2 (*)(const struct Thread&);
-inline std::map<std::string, SuiteKernel> suite;
+// By the architecture of its module, and its name.
+inline std::map<std::pair<int, std::string>, SuiteKernel> suite;
 #include "suite.cuh"
 #undef SUITE_KERNEL
-#define SUITE_KERNEL(name, ...) static const bool has_##name = (suite[#name] = work<__VA_ARGS__>);
+#define SUITE_KERNEL(name, ...) static const bool has_##name = (suite[{TARGET, #name}] = work<__VA_ARGS__>);
+constexpr int TARGET = 50;
 #include "suite.cu"
+namespace ampere {
+constexpr int TARGET = 80;
 #include "tensor_ampere.cu"
+}
+namespace turing {
+constexpr int TARGET = 75;
 #include "tensor_turing.cu"
+}
 }  // namespace device
 #undef __global__
 #undef __shared__

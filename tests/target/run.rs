@@ -38,6 +38,18 @@ pub fn every_suite_kernel_gives_its_reference_result_and_a_wrong_one_is_refused(
         );
         assert!(mix["energy_j"].is_null() && mix["left_out"]["too_brief"] == 2);
     }
+    assert!(folder.read("log").contains("checked tensor_int8 for sm_80"));
+    let turing = card("turing");
+    plan(&turing, AT_ONCE, &kernels.replace("'suite'", "'tensor-int8'"));
+    turing.refuses(RUN, &["too briefly"]);
+    assert!(turing.read("log").contains("checked tensor_int8 for sm_75"));
+    let counts = [&folder, &turing].map(|card| {
+        let analysis = card.json("analyze capture --align clock");
+        named(&analysis["kernels"], "tensor-int8-3x64")["per_operation"]["count"].clone()
+    });
+    assert_eq!(counts, [1024.0 * 192.0 * 20.0; 2]);
+    plan(&folder, AT_ONCE, "kernel = 'dram-read'\nparameters = { blocks = 257, threads = 256 }");
+    folder.refuses(RUN, &["within the L2 cache", "at most 16 `blocks`"]);
     let faulty = card("drops-a-loop");
     for kernel in list(&folder.json("suite")["kernels"]).iter().map(|kernel| &kernel["name"]) {
         plan(&faulty, AT_ONCE, &kernels.replace("'suite'", &kernel.to_string()));

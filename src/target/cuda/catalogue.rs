@@ -28,8 +28,9 @@ pub enum Arithmetic {
     Fma(Precision),
     Integer(IntegerWork),
     Special(fn(f64) -> f64),
-    /// A product of shape `rows` × 8 × `depth`.
+    /// Products of shape `rows` × 8 × `depth`.
     Tensor {
+        products: u32,
         rows: u32,
         depth: u32,
         per_register: u32,
@@ -85,8 +86,12 @@ const fn moves(name: &'static str, about: &'static str, traffic: Traffic) -> Ent
 }
 
 const fn tensor(rows: u32, depth: u32, per_register: u32, architecture: u32) -> Arithmetic {
-    Tensor { rows, depth, per_register, architecture }
+    Tensor { products: 16, rows, depth, per_register, architecture }
 }
+
+/// As many operations as Turing's, in the shape that every later card executes as it is written.
+const WIDE_INT8: Arithmetic =
+    Tensor { products: 4, rows: 16, depth: 32, per_register: 4, architecture: 80 };
 
 const FP32: Precision = Precision::Single;
 const FP64: Precision = Precision::Double;
@@ -130,6 +135,16 @@ pub const SUITE: [Entry; 27] = [
 ];
 
 impl Entry {
+    /// The form that a card of this architecture runs. Its operations and bytes are the same.
+    pub fn on(self, architecture: u32) -> Self {
+        match self.arithmetic {
+            Tensor { per_register: 4, .. } if architecture >= 80 => {
+                Self { arithmetic: WIDE_INT8, ..self }
+            }
+            _ => self,
+        }
+    }
+
     /// Per thread and loop. A multiply-add is two.
     pub fn operations(&self) -> u32 {
         match self.arithmetic {
@@ -138,8 +153,8 @@ impl Entry {
             Integer(IntegerWork::Sum) => 64,
             Fma(_) | Integer(_) => 128,
             Special(_) => 16,
-            // Sixteen products, each shared by a warp.
-            Tensor { rows, depth, .. } => 16 * 2 * rows * 8 * depth / 32,
+            // Each product is shared by a warp.
+            Tensor { products, rows, depth, .. } => products * 2 * rows * 8 * depth / 32,
         }
     }
 

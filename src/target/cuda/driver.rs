@@ -35,8 +35,7 @@ fn explain(error: DriverError) -> Error {
              access"
         }
         CUresult::CUDA_ERROR_LAUNCH_TIMEOUT => {
-            "the card drives a display, which limits a launch to seconds; shorten the calls and \
-             the slow marker"
+            "the card drives a display, which limits a launch to seconds; shorten the calls"
         }
         CUresult::CUDA_ERROR_INVALID_VALUE | CUresult::CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES => {
             "check the grid, the block and the shared memory against the card's limits"

@@ -2,7 +2,7 @@
 
 use std::array::from_fn;
 
-use super::catalogue::{Access, Arithmetic, Entry, IntegerWork, Precision, Traffic};
+use super::catalogue::{Access, Arithmetic, Entry, IntegerWork, Level, Precision, Traffic};
 
 const GOLDEN: u32 = 0x9E37_79B1;
 
@@ -23,11 +23,18 @@ fn sum(words: impl IntoIterator<Item = u32>) -> u32 {
     words.into_iter().fold(0, u32::wrapping_add)
 }
 
+/// The part of a DRAM buffer that is one block's own: as many whole steps as fit.
+pub fn slice_vectors(vectors: u32, blocks: u32, threads: u32) -> u32 {
+    vectors / (4 * blocks * threads) * (4 * threads)
+}
+
 /// One thread of one launch.
 #[derive(Debug, Clone, Copy)]
 pub struct Thread {
     pub id: u32,
+    /// The threads of the launch, and of each block.
     pub count: u32,
+    pub per_block: u32,
     pub loops: u32,
     pub mask: u32,
 }
@@ -70,7 +77,7 @@ impl Thread {
 
     /// A lane holds the result for row `lane / 4` and column `2 × (lane % 4)`. That row lies in
     /// the four lanes from `4 × row`, and that column in the four from `4 × column`.
-    fn tensor(&self, depth: u32, per_register: u32) -> u32 {
+    fn tensor(&self, products: u32, depth: u32, per_register: u32) -> u32 {
         let element = |seed: u32, n: u32| (hash(seed * 4 + n) % 128) as i32 - 64;
         let (row, column, mut product) = (self.id % 32 / 4, 2 * (self.id % 4), 0);
         for k in 0..depth {
@@ -80,7 +87,7 @@ impl Thread {
                 * element(128 + (4 * column + lane) * 4 + 2 * register, n);
         }
         // The four sums start at 0, 1, 2 and 3.
-        (6 + 16 * self.loops as i32 * product) as u32
+        (6 + (products * self.loops) as i32 * product) as u32
     }
 
     fn arithmetic_is(&self, arithmetic: Arithmetic, digest: u32) -> bool {
@@ -101,7 +108,9 @@ impl Thread {
                     })
                 }
                 Arithmetic::Integer(work) => self.integers(work),
-                Arithmetic::Tensor { depth, per_register, .. } => self.tensor(depth, per_register),
+                Arithmetic::Tensor { products, depth, per_register, .. } => {
+                    self.tensor(products, depth, per_register)
+                }
                 Arithmetic::Special(function) => {
                     let argument =
                         |n: u32| unit(hash(self.id).wrapping_add(n.wrapping_mul(GOLDEN)));
@@ -113,8 +122,13 @@ impl Thread {
             }
     }
 
-    fn vector_at(&self, access: u32) -> u32 {
-        self.id.wrapping_add(access.wrapping_mul(self.count)) & self.mask
+    fn vector_at(&self, level: Level, access: u32) -> u32 {
+        if level != Level::Dram {
+            return self.id.wrapping_add(access.wrapping_mul(self.count)) & self.mask;
+        }
+        let (block, thread) = (self.id / self.per_block, self.id % self.per_block);
+        let length = slice_vectors(self.mask + 1, self.count / self.per_block, self.per_block);
+        block * length + access * self.per_block % length + thread
     }
 
     fn source(vector: u32) -> [u32; 4] {
@@ -131,8 +145,8 @@ impl Thread {
             Traffic::Shared { writes: false } => sum((0..8).map(|n| self.seed(n)))
                 .wrapping_mul(2 * self.loops)
                 .wrapping_add(self.seed(0)),
-            Traffic::Global(_, Access::Read) => sum((0..4 * self.loops).map(|access| {
-                Self::source(self.vector_at(access)).into_iter().fold(0, |a, b| a ^ b)
+            Traffic::Global(level, Access::Read) => sum((0..4 * self.loops).map(|access| {
+                Self::source(self.vector_at(level, access)).into_iter().fold(0, |a, b| a ^ b)
             })),
             Traffic::Global(..) | Traffic::None => 0,
         }
@@ -145,16 +159,36 @@ impl Thread {
 
     /// The last vector that it wrote, if it writes, and that vector's content.
     pub fn last_write(&self, entry: &Entry) -> Option<(u32, [u32; 4])> {
-        let vector = self.vector_at(4 * self.loops - 1);
+        let Traffic::Global(level, access) = entry.traffic else { return None };
+        let vector = self.vector_at(level, 4 * self.loops - 1);
         let made = vector.wrapping_mul(GOLDEN);
-        let mut content = match entry.traffic {
-            Traffic::Global(_, Access::Write) => {
-                [made, !made, made.wrapping_mul(3), made.wrapping_mul(5)]
-            }
-            Traffic::Global(_, Access::Copy) => Self::source(vector),
-            _ => return None,
+        let mut content = match access {
+            Access::Write => [made, !made, made.wrapping_mul(3), made.wrapping_mul(5)],
+            Access::Copy => Self::source(vector),
+            Access::Read => return None,
         };
         content[0] = content[0].wrapping_add(self.loops);
         Some((vector, content))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_two_threads_of_a_dram_kernel_meet_however_far_one_runs_ahead() {
+        for (blocks, per_block) in [(1, 32), (3, 64), (7, 33), (16, 64)] {
+            let mut owners = [None; 4096];
+            for id in 0..blocks * per_block {
+                let thread =
+                    Thread { id, count: blocks * per_block, per_block, loops: 1, mask: 4095 };
+                for access in 0..300 {
+                    let vector = thread.vector_at(Level::Dram, access) as usize;
+                    assert_eq!(*owners[vector].get_or_insert(id), id);
+                }
+            }
+            assert!(owners.iter().flatten().count() > 4096 * 3 / 4);
+        }
     }
 }

@@ -131,7 +131,7 @@ mod tests {
     fn the_built_in_marker_has_the_parameters_that_it_is_given() {
         let marker = Signature::find(include_str!("kernels/timing.ptx"), "marker").unwrap();
         let sizes: Vec<usize> = marker.parameters.iter().map(|parameter| parameter.bytes).collect();
-        assert_eq!(sizes, [132, 8, 8, 8, 4, 8]);
+        assert_eq!(sizes, [132, 8, 8, 8, 4, 8, 8, 8]);
     }
 
     #[test]

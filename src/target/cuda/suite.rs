@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::catalogue::{Arithmetic, Entry, Level, SUITE, Traffic};
 use super::driver::{Address, Context, Function, Module, line_of};
-use super::reference::Thread;
+use super::reference::{Thread, slice_vectors};
 use super::timing::drain;
 use crate::signal::{Error, Result, Work, nearest};
 use crate::target::Stage;
@@ -31,7 +31,7 @@ pub fn ptx(architecture: u32) -> &'static str {
 
 /// A suite kernel in one shape.
 pub struct Launch {
-    entry: &'static Entry,
+    entry: Entry,
     function: Function,
     blocks: u32,
     threads: u32,
@@ -85,10 +85,10 @@ impl Launch {
         for loops in CHECKED_LOOPS {
             self.queue(context, loops.into()).and_then(|()| drain(context, stage))?;
             for id in (0..CHECKED_THREADS).map(|n| n * (count - 1) / (CHECKED_THREADS - 1)) {
-                let thread = Thread { id, count, loops, mask: self.mask };
+                let thread = Thread { id, count, per_block: self.threads, loops, mask: self.mask };
                 let mut is_right = thread
-                    .computed(self.entry, context.download(self.digests + 8 * u64::from(id))?);
-                if let Some((vector, content)) = thread.last_write(self.entry) {
+                    .computed(&self.entry, context.download(self.digests + 8 * u64::from(id))?);
+                if let Some((vector, content)) = thread.last_write(&self.entry) {
                     is_right &= context.download(self.target + VECTOR_BYTES * u64::from(vector))?
                         == content;
                 }
@@ -129,7 +129,7 @@ fn footprint_bytes(context: &Context, level: Level) -> u64 {
     }
 }
 
-fn find(name: &str, architecture: u32) -> Result<&'static Entry> {
+fn find(name: &str, architecture: u32) -> Result<Entry> {
     let Some(entry) = SUITE.iter().find(|entry| entry.name == name) else {
         let hint = nearest(name, SUITE.iter().map(|entry| entry.name)).unwrap_or_default();
         return Err(Error::input(
@@ -148,7 +148,7 @@ fn find(name: &str, architecture: u32) -> Result<&'static Entry> {
             "leave it out; `kernel = \"suite\"` takes all that the card can run",
         ));
     }
-    Ok(entry)
+    Ok(entry.on(architecture))
 }
 
 fn shape(entry: &Entry, parameters: &Map<String, Value>, processors: u32) -> Result<(u32, u32)> {
@@ -181,11 +181,11 @@ fn shape(entry: &Entry, parameters: &Map<String, Value>, processors: u32) -> Res
     ))
 }
 
-/// What the threads that run together sweep. Each strides by the launch's threads through a power
-/// of two of vectors, and a wave of blocks ends all its loops before the next begins.
-fn reached_bytes(threads: u64, resident_threads: u64, vectors: u64) -> u64 {
-    let of_each = (vectors >> threads.trailing_zeros()).max(1);
-    VECTOR_BYTES * vectors.min(threads.min(resident_threads) * of_each)
+/// The least that the blocks which run together sweep. A wave of blocks ends all its loops before
+/// the next begins, and the last wave may be small.
+fn reached_bytes(vectors: u32, blocks: u32, threads: u32, resident_blocks: u32) -> u64 {
+    let last_wave = (blocks - 1) % resident_blocks.max(1) + 1;
+    VECTOR_BYTES * u64::from(last_wave * slice_vectors(vectors, blocks, threads))
 }
 
 impl Suite {
@@ -216,7 +216,7 @@ impl Suite {
         parameters: &Map<String, Value>,
     ) -> Result<Launch> {
         let entry = find(name, context.device.architecture)?;
-        let (blocks, threads) = shape(entry, parameters, context.device.processors)?;
+        let (blocks, threads) = shape(&entry, parameters, context.device.processors)?;
         if self.digests.1 < blocks * threads {
             let room = (blocks * threads).next_power_of_two();
             self.digests = (context.allocate(8 * u64::from(room))?, room);
@@ -230,13 +230,16 @@ impl Suite {
         };
         let function = self.function(context, entry.architecture(), entry.name)?;
         if matches!(entry.traffic, Traffic::Global(Level::Dram, _)) {
-            let resident = context.resident_threads(function, threads)?;
-            let vectors = u64::from(mask) + 1;
-            let least_bytes = (2 * context.device.l2_bytes).min(VECTOR_BYTES * vectors);
-            if reached_bytes((blocks * threads).into(), resident, vectors) < least_bytes {
+            let resident =
+                (context.resident_threads(function, threads)? / u64::from(threads)) as u32;
+            let vectors = mask + 1;
+            // On a card with little memory, no shape would reach twice the cache.
+            let least_bytes =
+                (2 * context.device.l2_bytes).min(VECTOR_BYTES * u64::from(vectors) / 2);
+            if reached_bytes(vectors, blocks, threads, resident) < least_bytes {
                 return Err(Error::input(
                     "in this shape the blocks that run together stay within the L2 cache",
-                    "use fewer `blocks`, or an odd number",
+                    format!("use at most {resident} `blocks`, which the card runs at once"),
                 ));
             }
         }
@@ -261,8 +264,8 @@ impl Suite {
 #[cfg(test)]
 mod tests {
     #[test]
-    fn a_large_even_grid_sweeps_only_a_part_of_its_buffer_at_a_time() {
-        let mebibytes = |blocks: u64| super::reached_bytes(blocks * 256, 108 * 2048, 1 << 25) >> 20;
-        assert_eq!([1, 432, 16_384, 16_385].map(mebibytes), [512, 512, 27, 512]);
+    fn a_grid_of_several_waves_sweeps_only_a_part_of_its_buffer_at_a_time() {
+        let mebibytes = |blocks: u32| super::reached_bytes(1 << 25, blocks, 256, 864) >> 20;
+        assert_eq!([1, 432, 865, 1728, 16_384].map(mebibytes), [512, 506, 0, 243, 26]);
     }
 }

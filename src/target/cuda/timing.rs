@@ -15,6 +15,9 @@ const LEAD_NS: u64 = 20_000;
 /// A shorter wait is spun, since a sleep may overshoot by more than a pause is long.
 const SPIN: Duration = Duration::from_millis(3);
 
+/// On a card that drives a display, the system ends a launch after about two seconds.
+const MAX_LAUNCH_NS: u64 = 500_000_000;
+
 const MARKER_THREADS: u32 = 512;
 const TIE_TRIALS: usize = 12;
 
@@ -62,6 +65,17 @@ pub fn pause(duration: Duration, stage: &Stage) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// The times after a marker's start at which one launch hands over to the next. A handover takes
+/// microseconds, so it lies within a chip and never on an edge.
+fn handovers_ns(chips: usize, chip_ns: u64) -> impl Iterator<Item = u64> {
+    let length_ns = (chips as u64).saturating_mul(chip_ns);
+    let part_ns = (chip_ns / chip_ns.div_ceil(MAX_LAUNCH_NS).max(1)).max(1);
+    let launch_ns = MAX_LAUNCH_NS / part_ns * part_ns;
+    (1..)
+        .map(move |launches| launches * launch_ns - part_ns / 2)
+        .take_while(move |&at_ns| length_ns > MAX_LAUNCH_NS && at_ns < length_ns)
 }
 
 impl Timing {
@@ -125,7 +139,7 @@ impl Timing {
         })
     }
 
-    /// One launch. Gives its start, and how late its latest edge was on any processor.
+    /// Gives its start, and how late its latest edge was on any SM.
     pub fn timer_marker(
         &mut self,
         context: &Context,
@@ -141,9 +155,18 @@ impl Timing {
         let [chip, lead, starts, report] =
             [chip_ns, LEAD_NS, self.scratch + 8, context.report_address].map(u64::to_le_bytes);
         let (pattern, blocks) = (words.map(u32::to_le_bytes), context.device.processors);
-        let arguments =
-            [pattern.as_flattened(), &chip, &lead, &starts, &self.slot.to_le_bytes(), &report];
-        context.launch(self.marker, line_of(blocks, MARKER_THREADS), 0, &arguments)?;
+        let slot = self.slot.to_le_bytes();
+        let mut from_ns = 0;
+        for until_ns in handovers_ns(words[0] as usize, chip_ns).chain([u64::MAX]) {
+            let [from, until] = [from_ns, until_ns].map(u64::to_le_bytes);
+            let arguments =
+                [pattern.as_flattened(), &chip, &lead, &starts, &slot, &report, &from, &until];
+            context.launch(self.marker, line_of(blocks, MARKER_THREADS), 0, &arguments)?;
+            // Asking sends it off. Windows would otherwise time several launches as one.
+            context.is_idle()?;
+            stage.proceed()?;
+            from_ns = until_ns;
+        }
         self.slot ^= 1;
         drain(context, stage)?;
         let late_ns = (1..=blocks as usize).map(|word| context.reported(word)).max().unwrap_or(0);
@@ -186,6 +209,7 @@ impl Timing {
             let mut end_ns = 0;
             for run in pattern.chips().chunk_by(|a, b| a == b) {
                 let mut left_ns = (run.len() as u64 * chip_ns) as f64;
+                let mut waited_ns = end_ns;
                 end_ns += left_ns as u64;
                 while run[0] && left_ns > copies.start_ns + 1000.0 {
                     let bytes = (((left_ns - copies.start_ns) * copies.bytes_per_ns) as u64)
@@ -196,12 +220,35 @@ impl Timing {
                     left_ns -= copies.start_ns + bytes as f64 / copies.bytes_per_ns;
                     stage.proceed()?;
                 }
-                if !run[0] {
-                    let [start, offset] = [self.scratch, end_ns].map(u64::to_le_bytes);
+                while !run[0] && waited_ns < end_ns {
+                    waited_ns = end_ns.min(waited_ns + MAX_LAUNCH_NS);
+                    let [start, offset] = [self.scratch, waited_ns].map(u64::to_le_bytes);
                     context.launch(self.wait_until, line_of(1, 1), 0, &[&start, &offset])?;
+                    if waited_ns < end_ns {
+                        context.is_idle()?;
+                    }
                 }
             }
             Ok(())
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_marker_is_launched_in_short_parts_that_meet_away_from_its_edges() {
+        assert_eq!(handovers_ns(9, 100_000).count(), 0);
+        for (chips, chip_ns) in [(7, 400_000_000), (1024, 1_000_000), (13, 2_200_000_000)] {
+            let handovers = Vec::from_iter(handovers_ns(chips, chip_ns));
+            let ends = [&[0], &handovers[..], &[chips as u64 * chip_ns]].concat();
+            assert!(ends.windows(2).all(|pair| (1..=MAX_LAUNCH_NS).contains(&(pair[1] - pair[0]))));
+            let margin_ns = chip_ns.min(MAX_LAUNCH_NS) / 4;
+            let is_inside =
+                |at_ns: &u64| (margin_ns..chip_ns - margin_ns).contains(&(at_ns % chip_ns));
+            assert!(handovers.iter().all(is_inside), "{chip_ns}");
+        }
     }
 }

@@ -33,7 +33,7 @@ pub fn suite_kernel(name: &str, architecture: u32) -> Result<(String, String)> {
                 format!("did you mean --kernel {hint}? `wattbench suite` lists them"),
             )
         })?;
-    Ok((suite::ptx(entry.architecture()).to_owned(), entry.name.replace('-', "_")))
+    Ok((suite::ptx(entry.on(architecture).architecture()).to_owned(), entry.name.replace('-', "_")))
 }
 
 /// A kernel's PTX, and its entry. The source's own headers are sought beside it.

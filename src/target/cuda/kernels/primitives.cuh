@@ -67,14 +67,15 @@ INLINE void mma_int8(int* d, const u32* a, const u32* b) {
                  : "r"(a[0]), "r"(b[0]));
 }
 
-#define WIDE_MMA(name, shape_and_types)                                                    \
-    INLINE void name(float* d, const u32* a, const u32* b) {                               \
+#define WIDE_MMA(name, Sum, sum, shape_and_types)                                          \
+    INLINE void name(Sum* d, const u32* a, const u32* b) {                                 \
         asm volatile("mma.sync.aligned." shape_and_types                                   \
                      " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"    \
-                     : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])                      \
+                     : sum(d[0]), sum(d[1]), sum(d[2]), sum(d[3])                          \
                      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));  \
     }
-WIDE_MMA(mma_bf16, "m16n8k16.row.col.f32.bf16.bf16.f32")
-WIDE_MMA(mma_tf32, "m16n8k8.row.col.f32.tf32.tf32.f32")
+WIDE_MMA(mma_bf16, float, "+f", "m16n8k16.row.col.f32.bf16.bf16.f32")
+WIDE_MMA(mma_tf32, float, "+f", "m16n8k8.row.col.f32.tf32.tf32.f32")
+WIDE_MMA(mma_wide_int8, int, "+r", "m16n8k32.row.col.s32.s8.s8.s32")
 
 #endif

@@ -108,23 +108,47 @@ struct Shared {
 
 enum Access { READ_L1, READ, WRITE, COPY };
 
-// All threads sweep the buffer together, 16 bytes each. Its size decides which level answers.
-template <Access ACCESS>
+// All threads sweep the whole buffer together, which a cache holds.
+struct Ring {
+    u32 index, count, mask;
+    INLINE Ring(const Thread& thread) : index(thread.id), count(thread.count), mask(thread.mask) {}
+    INLINE u32 at(int access) { return (index + access * count) & mask; }
+    INLINE void advance() { index += 4 * count; }
+};
+
+// Each block sweeps a slice of its own. On a shared ring, one that caught up with another would
+// find that one's data in L2.
+struct Slice {
+    u32 length, first, offset;
+    INLINE Slice(const Thread& thread)
+        : length((thread.mask + 1) / (4 * thread.count) * (4 * blockDim.x)),
+          first(blockIdx.x * length + threadIdx.x), offset(0) {}
+    INLINE u32 at(int access) { return first + offset + access * blockDim.x; }
+    INLINE void advance() {
+        offset += 4 * blockDim.x;
+        if (offset == length) offset = 0;
+    }
+};
+
+// Four accesses of 16 bytes a step. The buffer's size decides which level answers.
+template <Access ACCESS, class Sweep>
 struct Global {
     const Thread& thread;
-    u32 index, sum;
-    INLINE Global(const Thread& thread) : thread(thread), index(thread.id), sum(0) {}
+    Sweep sweep;
+    u32 sum;
+    INLINE Global(const Thread& thread) : thread(thread), sweep(thread), sum(0) {}
     INLINE void step() {
         uint4 v[4];
         u32 at[4];
 #pragma unroll
-        for (int n = 0; n < 4; ++n, index += thread.count) {
-            at[n] = index & thread.mask;
+        for (int n = 0; n < 4; ++n) {
+            at[n] = sweep.at(n);
             const u32 made = at[n] * 0x9E3779B1u;
             v[n] = ACCESS == WRITE     ? make_uint4(made, ~made, made * 3, made * 5)
                    : ACCESS == READ_L1 ? load_through_l1(thread.source + at[n])
                                        : load_past_l1(thread.source + at[n]);
         }
+        sweep.advance();
 #pragma unroll
         for (int n = 0; n < 4; ++n) {
             if (ACCESS == WRITE || ACCESS == COPY) {
@@ -157,13 +181,13 @@ SUITE_KERNEL(sfu_exp2, Special<EXP2>, Nothing)
 SUITE_KERNEL(sfu_rsqrt, Special<RSQRT>, Nothing)
 SUITE_KERNEL(shared_read, Nothing, Shared<false>)
 SUITE_KERNEL(shared_write, Nothing, Shared<true>)
-SUITE_KERNEL(l1_read, Nothing, Global<READ_L1>)
-SUITE_KERNEL(l2_read, Nothing, Global<READ>)
-SUITE_KERNEL(l2_write, Nothing, Global<WRITE>)
-SUITE_KERNEL(dram_read, Nothing, Global<READ>)
-SUITE_KERNEL(dram_write, Nothing, Global<WRITE>)
-SUITE_KERNEL(dram_copy, Nothing, Global<COPY>)
+SUITE_KERNEL(l1_read, Nothing, Global<READ_L1, Ring>)
+SUITE_KERNEL(l2_read, Nothing, Global<READ, Ring>)
+SUITE_KERNEL(l2_write, Nothing, Global<WRITE, Ring>)
+SUITE_KERNEL(dram_read, Nothing, Global<READ, Slice>)
+SUITE_KERNEL(dram_write, Nothing, Global<WRITE, Slice>)
+SUITE_KERNEL(dram_copy, Nothing, Global<COPY, Slice>)
 SUITE_KERNEL(mix_fp32_shared, Fma<float>, Shared<false>)
-SUITE_KERNEL(mix_fp32_l2, Fma<float>, Global<READ>)
-SUITE_KERNEL(mix_fp64_dram, Fma<double>, Global<READ>)
-SUITE_KERNEL(mix_int_dram, Integer<PRODUCT>, Global<COPY>)
+SUITE_KERNEL(mix_fp32_l2, Fma<float>, Global<READ, Ring>)
+SUITE_KERNEL(mix_fp64_dram, Fma<double>, Global<READ, Slice>)
+SUITE_KERNEL(mix_int_dram, Integer<PRODUCT>, Global<COPY, Slice>)

@@ -47,8 +47,8 @@ INLINE uint2 work(const Thread& thread) {
     return make_uint2(arithmetic.digest(), traffic.digest());
 }
 
-// Sixteen matrix products a step. `Format` packs `PER_REGISTER` elements, each from -64 to 63.
-template <class Format>
+// Matrix products. `Format` packs `PER_REGISTER` elements, each from -64 to 63.
+template <class Format, int PRODUCTS = 16>
 struct Tensor {
     u32 a[4], b[2];
     typename Format::Sum d[4][4];
@@ -77,7 +77,7 @@ struct Tensor {
 
     INLINE void step() {
 #pragma unroll
-        for (int n = 0; n < 16; ++n) Format::multiply(d[n % 4], a, b);
+        for (int n = 0; n < PRODUCTS; ++n) Format::multiply(d[n % 4], a, b);
     }
 
     INLINE u32 digest() { return (u32)(int)d[0][0] + (int)d[1][0] + (int)d[2][0] + (int)d[3][0]; }

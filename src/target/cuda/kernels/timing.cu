@@ -35,13 +35,16 @@ struct Pattern {
     u32 bits[32];
 };
 
-// Plays a whole pattern, with one block on each processor. In a high chip every thread multiplies;
-// in a low one a warp per block watches the timer, and the others sleep at the barrier.
+// Plays a pattern from `from_ns` to `until_ns` after its start, with one block on each SM. In a high
+// chip every thread multiplies; in a low one a warp per block watches the timer, and the others sleep
+// at the barrier.
 //
-// The first block to arrive fixes the start in `starts[slot]`; the other slot is cleared for the
-// next launch. `report[0]` gets the start, and `report[1 + block]` that block's latest edge.
+// The first block to arrive fixes the start in `starts[slot]`, for the pattern's later launches
+// too; the other slot is cleared for the next pattern. `report[0]` gets the start, and
+// `report[1 + block]` that block's latest edge.
 extern "C" __global__ void __launch_bounds__(512)
-marker(const Pattern pattern, u64 chip_ns, u64 lead_ns, u64* starts, u32 slot, u64* report) {
+marker(const Pattern pattern, u64 chip_ns, u64 lead_ns, u64* starts, u32 slot, u64* report,
+       u64 from_ns, u64 until_ns) {
     __shared__ u64 start;
     __shared__ u32 bits[32];
     const bool watches = threadIdx.x == 0;
@@ -64,7 +67,12 @@ marker(const Pattern pattern, u64 chip_ns, u64 lead_ns, u64* starts, u32 slot, u
         const bool is_end = chip == pattern.chips;
         const bool next = !is_end && (bits[chip / 32] >> (chip % 32) & 1);
         if (next == high && !is_end) continue;
-        const u64 edge = start + chip * chip_ns;
+        const u64 edge_ns = chip * chip_ns;
+        if (edge_ns < from_ns) {
+            high = next;
+            continue;
+        }
+        const u64 edge = start + min(edge_ns, until_ns);
         while ((high || threadIdx.x < 32) && now_ns() < edge) {
             if (!high) continue;
             // This map is chaotic, so the operands' bits switch as real data's do.
@@ -72,6 +80,7 @@ marker(const Pattern pattern, u64 chip_ns, u64 lead_ns, u64* starts, u32 slot, u
             for (int n = 0; n < 128; ++n) x[n % 8] = __fmaf_rn(x[n % 8], x[n % 8], -1.9f);
         }
         __syncthreads();
+        if (edge_ns >= until_ns) break;
         if (watches) latest_ns = max(latest_ns, now_ns() - edge);
         high = next;
     }
@@ -81,6 +90,6 @@ marker(const Pattern pattern, u64 chip_ns, u64 lead_ns, u64* starts, u32 slot, u
     // The sum never gets this large, but the compiler cannot know, and must keep the work.
     if (watches || sum > 100.0f) {
         report[0] = start;
-        report[1 + blockIdx.x] = latest_ns;
+        report[1 + blockIdx.x] = from_ns ? max(latest_ns, report[1 + blockIdx.x]) : latest_ns;
     }
 }
