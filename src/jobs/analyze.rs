@@ -11,7 +11,7 @@ use super::{
     AlignOn, Control, CorrectedSensor, Coverage, Error, ErrorKind, IdlePower, Kernel, Layer,
     Region, Result, UncertaintyNotes,
 };
-use crate::analysis::align::evidence::Evidence;
+use crate::analysis::align::evidence::{Evidence, StreamTie};
 use crate::analysis::align::{
     Alignment, MIN_SAMPLES_PER_CHIP, Sighting, Timed, Timeline, identifies_run,
 };
@@ -22,7 +22,9 @@ use crate::analysis::power::{Power, Rail, check_polarity, warn_of_range};
 use crate::analysis::quantisation;
 use crate::analysis::trace::Trace;
 use crate::calibration::Drifts;
-use crate::signal::{ClockTie, KERNEL, MARKER, Source, Summary, TRACED, Warnings, seconds_between};
+use crate::signal::{
+    ClockTie, KERNEL, MARKER, Source, Summary, TRACED, Warnings, seconds_between, to_ns,
+};
 use crate::store::{Attachment, Capture};
 
 /// The most by which a computer's clock runs fast or slow.
@@ -325,13 +327,35 @@ pub fn analyze(request: &Analyze, control: &Control) -> Result<Analysis> {
     inspect(request, None, control)
 }
 
-/// As [`analyze`], and fills in what the alignment or its refusal rests on.
+/// As [`analyze`], and fills in what the alignment or its refusal rests on. The evidence names
+/// only streams that are on disk.
 pub fn inspect(
     request: &Analyze,
-    evidence: Option<&mut Evidence>,
+    mut evidence: Option<&mut Evidence>,
     control: &Control,
 ) -> Result<Analysis> {
-    inspect_open(&mut Capture::open(&request.capture)?, request, evidence, control)
+    let mut capture = Capture::open(&request.capture)?;
+    let analysis = inspect_open(&mut capture, request, evidence.as_deref_mut(), control);
+    evidence.map_or(Ok(()), |evidence| refer_to_stored_streams(evidence, &capture))?;
+    analysis
+}
+
+/// A certified sensor's corrected stream is in this analysis's memory alone. Its raw stream has
+/// the same name and clock, but begins later, so a tie says where the evidence's times count from.
+fn refer_to_stored_streams(evidence: &mut Evidence, capture: &Capture) -> Result<()> {
+    let (stored, streams) = (capture.stored_streams(), &capture.contents().streams);
+    evidence.ties.retain(|tie| tie.stream < stored);
+    let Some((power, _)) = evidence.power.as_mut().filter(|power| power.0 >= stored) else {
+        return Ok(());
+    };
+    let [origin_ns, _] = capture.extent_ns(*power)?;
+    let name = &streams[*power].name;
+    let raw = streams.iter().take_while(|stream| stream.name != *name).count();
+    *power = raw;
+    evidence.ties.retain(|tie| tie.stream != raw);
+    let moments = [0.0, 1.0].map(|at_s| (origin_ns.saturating_add(to_ns(at_s)), at_s));
+    evidence.ties.push(StreamTie { stream: raw, moments });
+    Ok(())
 }
 
 /// The capture gains a stream for each certified sensor.

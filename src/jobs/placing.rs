@@ -47,7 +47,8 @@ impl Placing {
     }
 }
 
-/// `extents_ns` has each stream's first and last time, if it has samples.
+/// `extents_ns` has each stream's first and last time, if it has samples. The axis counts from the
+/// main stream's first sample, unless that has a tie of its own.
 pub fn of_all(
     capture: &Capture,
     extents_ns: &[Option<(i64, i64)>],
@@ -63,8 +64,13 @@ pub fn of_all(
         let seen = clocks.iter().find(|seen| seen.clock == clock)?;
         ties.map_or(seen.ticks_ns, |ties| ties.to_host_ns(seen.ticks_ns)).checked_sub(seen.host_ns)
     };
+    let tied_origin_ns = ties.iter().find(|tie| tie.stream == main).map(|tie| {
+        let (own_ns, at_s) = tie.moments[0];
+        own_ns.saturating_sub(to_ns(at_s))
+    });
     let place = |stream: usize| {
-        let ((origin_ns, end_ns), (first_ns, last_ns)) = (extent_ns(main), extent_ns(stream));
+        let ((start_ns, end_ns), (first_ns, last_ns)) = (extent_ns(main), extent_ns(stream));
+        let origin_ns = tied_origin_ns.unwrap_or(start_ns);
         let from = |basis, own_ns| Placing { basis, own_ns, at_s: 0.0, rate: 1.0 };
         if contents.streams[stream].clock == contents.streams[main].clock {
             from(Basis::SameClock, origin_ns)

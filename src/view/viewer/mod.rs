@@ -131,7 +131,9 @@ impl Viewer {
                 lanes.iter().all(|lane| !lane.is_power),
             )
         };
-        self.main.or_else(|| (0..streams.len()).min_by_key(rank)).unwrap_or(0)
+        // An analysis may be of a capture that has been replaced since.
+        let analysed = self.main.filter(|&main| main < streams.len());
+        analysed.or_else(|| (0..streams.len()).min_by_key(rank)).unwrap_or(0)
     }
 
     fn placings(&self) -> Vec<Placing> {
