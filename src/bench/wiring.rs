@@ -1,7 +1,7 @@
 //! Turns an instrument's raw columns into rails' currents, voltages and powers.
 
 use super::{Bench, Instrument, Wiring};
-use crate::calibration::{Certificate, Identity};
+use crate::calibration::{Certificate, Identity, Quantity};
 use crate::instrument::{Column, Description, Input, Kind, Setup};
 use crate::signal::{Channel, Linear, Segment, Stream, Warnings, is_drift, is_position};
 
@@ -120,10 +120,12 @@ impl Instrument {
             range_v: wire.range_v,
             range_a: wire.range_a,
         };
+        let voltages = self.wiring.iter().filter(|wire| !wire.measures(Quantity::Current));
         Setup {
             rate_hz: self.rate_hz,
             terminals: self.terminals,
             inputs: self.wiring.iter().map(input).collect(),
+            voltage_inputs: voltages.map(|wire| wire.input).collect(),
         }
     }
 

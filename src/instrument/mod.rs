@@ -4,17 +4,20 @@ pub mod daqmx;
 mod dataq;
 pub mod discovery;
 pub mod emulation;
+mod libusb_transfer;
 mod link;
 pub mod loopback;
 mod mcc;
 mod pmd;
 pub mod powersensor3;
+mod presence;
 mod profile;
 pub mod pty;
 pub mod scpi;
 mod serial;
 mod slip;
 pub mod tcp;
+mod transfers;
 mod usb;
 pub mod usbtmc;
 pub mod wire_log;
@@ -23,6 +26,7 @@ mod words;
 use std::sync::Arc;
 
 pub use link::{ANY, Link, open};
+pub use presence::{Lookout, Presence};
 pub use profile::{Family, Kind, Profile};
 pub use serial::SerialLink;
 pub use usb::UsbLink;
@@ -47,6 +51,8 @@ pub struct Setup {
     pub terminals: Option<daqmx::Terminals>,
     /// Empty means all.
     pub inputs: Vec<Input>,
+    /// The numbers of those that measure a rail's voltage.
+    pub voltage_inputs: Vec<usize>,
 }
 
 impl Setup {
@@ -58,6 +64,11 @@ impl Setup {
         }
         inputs.sort_by_key(|input| input.number);
         inputs
+    }
+
+    /// The places of the rails' voltages in a row of these inputs.
+    fn voltage_columns(&self, inputs: &[Input]) -> Vec<usize> {
+        (0..inputs.len()).filter(|&at| self.voltage_inputs.contains(&inputs[at].number)).collect()
     }
 
     fn refuse_settings(&self, profile: &Profile) -> Result<()> {
@@ -110,6 +121,14 @@ pub trait Driver: Send {
     fn poll(&mut self, outputs: &mut Vec<Output>) -> Result<()>;
     /// The stream's time up to which samples have arrived, given out or not.
     fn received_until_ns(&self) -> i64;
+    /// Changes whenever samples arrive, and not when the instrument merely answers.
+    fn latest_sample_ns(&self) -> i64 {
+        self.received_until_ns()
+    }
+    /// The usual time between two arrivals of samples, where that is long enough to matter.
+    fn delivery_period_s(&self) -> f64 {
+        self.description().period_s
+    }
     /// Also gives what was held back, even if the instrument is gone.
     fn stop(&mut self, outputs: &mut Vec<Output>);
     /// Only a replay comes to an end by itself.
@@ -119,7 +138,7 @@ pub trait Driver: Send {
 }
 
 /// An instrument that sends nothing for this long has failed.
-const SILENCE_NS: i64 = 3_000_000_000;
+const SILENCE_NS: i64 = 2_000_000_000;
 
 /// Where an evenly sampled stream has got to, across its restarts.
 #[derive(Debug, Default)]
@@ -150,6 +169,15 @@ impl ScanClock {
         self.next_row_ns += block.rows() as f64 * self.period_ns;
         self.last_data_ns = now_ns;
         Output::Rows(block)
+    }
+
+    fn codes(&mut self, columns: Vec<Vec<u16>>, now_ns: i64) -> Output {
+        self.rows(columns.into_iter().map(crate::signal::Column::Codes).collect(), now_ns)
+    }
+
+    /// The stream's time after rows that have arrived and are not given out yet.
+    fn after_ns(&self, held_rows: usize) -> i64 {
+        (self.next_row_ns + held_rows as f64 * self.period_ns) as i64
     }
 
     /// The scan has just been started again, after its stream slipped.

@@ -19,8 +19,9 @@ pub fn serve(
 
     use super::serial::or_nothing;
 
-    /// Small enough to fit whenever the terminal says that it has room, so no write blocks.
-    const WRITE_BYTES: usize = 252;
+    /// Small enough to fit whenever the terminal says that it has room, so no write blocks. It is
+    /// whole USB packets, as a real port delivers.
+    const WRITE_BYTES: usize = 192;
     const WAIT: Duration = Duration::from_millis(2);
 
     // Holding the client's end open keeps the terminal, and its raw mode, between clients.

@@ -2,9 +2,12 @@
 
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Mutex;
+use std::time::Duration;
 
 use super::emulation::testing::Ramps;
 use super::*;
+use crate::signal::Storage;
 
 const DAQS: [&str; 5] =
     ["mcc-usb-1608fs-plus", "mcc-usb-201", "mcc-usb-205", "ni-usb-6216", "dataq-di-2108"];
@@ -83,13 +86,61 @@ fn after_an_overrun_each_input_of_each_daq_keeps_its_column_and_its_time() {
     }
 }
 
-/// A serial emulator as an earlier program has left it.
+/// Notes what a driver asks of the link, besides reading.
+struct Noted(Box<dyn UsbLink>, Arc<Mutex<Vec<String>>>);
+
+impl UsbLink for Noted {
+    fn control_out(&mut self, request: u8, value: u16, data: &[u8]) -> rusb::Result<()> {
+        let name = [(0x11, "start"), (0x12, "stop")].into_iter().find(|it| it.0 == request);
+        self.1.lock().unwrap().extend(name.map(|it| it.1.to_owned()));
+        self.0.control_out(request, value, data)
+    }
+
+    fn control_in(&mut self, request: u8, value: u16, buffer: &mut [u8]) -> rusb::Result<usize> {
+        self.0.control_in(request, value, buffer)
+    }
+
+    fn bulk_in(&mut self, endpoint: u8, buffer: &mut [u8], wait: Duration) -> rusb::Result<usize> {
+        self.0.bulk_in(endpoint, buffer, wait)
+    }
+
+    fn queue_bulk_in(&mut self, endpoint: u8, bytes: usize, count: usize) -> rusb::Result<()> {
+        self.1.lock().unwrap().push(format!("queue {count} of {bytes} on {endpoint:x}"));
+        Ok(())
+    }
+
+    fn cancel_bulk_in(&mut self) {
+        self.1.lock().unwrap().push("cancel".to_owned());
+    }
+}
+
+#[test]
+fn an_mccs_transfers_are_in_flight_throughout_each_scan_also_under_a_wire_log() {
+    let (profile, ramps) = (Profile::find(DAQS[0], Path::new("")).unwrap(), Ramps::default());
+    let link =
+        emulator(&profile, Box::new(ramps.clone()), Vec::from([4000..4010; 1]), Default::default());
+    let Ok(Link::Usb(link)) = link else { panic!("it is not on USB") };
+    let (folder, notes) = (tempfile::tempdir().unwrap(), Arc::<Mutex<Vec<String>>>::default());
+    let link = Link::Usb(Box::new(Noted(link, notes.clone())));
+    let setup = Setup { rate_hz: Some(50e3), ..Setup::default() };
+    let log = folder.path().join("log");
+    let mut driver = wire_log::logged(link, &log, &profile, &setup, Arc::new(ramps)).unwrap().0;
+    assert_eq!(record(driver.as_mut(), 0.2).gaps.len(), 1);
+    let scan = "queue 32 of 16000 on 81, start, stop, cancel";
+    assert_eq!(notes.lock().unwrap().join(", "), format!("stop, stop, cancel, {scan}, {scan}"));
+}
+
 fn left_with(name: &str, commands: &[u8]) -> Box<dyn Driver> {
+    set_up_after(name, commands, &Setup::default())
+}
+
+/// A serial emulator as an earlier program has left it.
+fn set_up_after(name: &str, commands: &[u8], setup: &Setup) -> Box<dyn Driver> {
     let (profile, ramps) = (Profile::find(name, Path::new("")).unwrap(), Ramps::default());
     let link = emulator(&profile, Box::new(ramps.clone()), Vec::new(), Default::default());
     let Ok(Link::Serial(mut link)) = link else { panic!("{name} is not serial") };
     link.send(commands).unwrap();
-    drive(Link::Serial(link), &profile, &Setup::default(), Arc::new(ramps)).unwrap()
+    drive(Link::Serial(link), &profile, setup, Arc::new(ramps)).unwrap()
 }
 
 #[test]
@@ -169,6 +220,44 @@ fn a_hiokis_transformer_ratio_and_a_reading_far_below_its_range_are_warned_of() 
             driver.poll(&mut outputs).unwrap();
         }
         assert!(outputs.iter().any(|it| matches!(it, Output::Warning(it) if it.contains(words))));
+    }
+}
+
+#[test]
+fn a_yokogawas_ratios_are_named_and_scale_its_limits_only_while_scaling_is_on() {
+    let ranges = Input { number: 0, range_v: Some(15.0), range_a: Some(2.0) };
+    let setup = Setup { inputs: vec![ranges], ..Setup::default() };
+    for (name, group, voltage) in
+        [("yokogawa-wt310", "INP", "VT"), ("yokogawa-wt210", "CONF", "PT")]
+    {
+        let first_reading = |state: &str| {
+            let commands = format!(
+                ":{group}:SCAL:STAT {state};{voltage}:ELEM1 2;:{group}:SCAL:CT:ELEM1 20\n\
+                 :{group}:SCAL:SFAC:ELEM1 0.5\n"
+            );
+            let (mut driver, mut outputs) =
+                (set_up_after(name, commands.as_bytes(), &setup), vec![]);
+            driver.start().unwrap();
+            while driver.latest_sample_ns() == 0 {
+                driver.poll(&mut outputs).unwrap();
+            }
+            let Some(Output::Rows(block)) = outputs.pop() else { panic!("{outputs:?}") };
+            let power = driver.description().columns[0].clone();
+            (block.columns[0].scaled(&power.scale)[0], power.channel.errors, outputs)
+        };
+        let (plain_w, plain_errors, warnings) = first_reading("OFF");
+        assert!((plain_w - 0.125).abs() < 0.01 && warnings.is_empty(), "{name}: {warnings:?}");
+        let (scaled_w, scaled_errors, warnings) = first_reading("ON");
+        assert!((scaled_w / plain_w - 20.0).abs() < 0.01);
+        let names_them = |text: &str| text.contains("ratios 2.000;20.000;0.500");
+        assert!(
+            matches!(&warnings[..], [Output::Warning(text)] if names_them(text)),
+            "{warnings:?}"
+        );
+        let profile = Profile::find(name, Path::new("")).unwrap();
+        let errors_at =
+            |range_w| profile.channel("power".into(), "W", Storage::Number, Some(range_w));
+        assert_eq!([plain_errors, scaled_errors], [30.0, 600.0].map(|it| errors_at(it).errors));
     }
 }
 

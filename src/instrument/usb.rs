@@ -1,10 +1,13 @@
 //! A USB device's requests and its bulk pipes, or anything that behaves as one.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use rusb::{Context, Device, DeviceHandle, Direction, TransferType, UsbContext};
 
 use super::Profile;
+use super::libusb_transfer::LibusbTransfer;
+use super::transfers::Queue;
 use crate::signal::{Error, Result};
 
 const VENDOR_OUT: u8 = 0x40;
@@ -39,6 +42,15 @@ pub trait UsbLink: Send {
         timeout: Duration,
     ) -> rusb::Result<usize>;
 
+    /// Keeps `count` transfers of `bytes` in flight, which [`bulk_in`](Self::bulk_in) then gives out
+    /// in order. An emulator, whose buffer never fills, needs none.
+    fn queue_bulk_in(&mut self, _endpoint: u8, _bytes: usize, _count: usize) -> rusb::Result<()> {
+        Ok(())
+    }
+
+    /// Ends those transfers, and drops what they hold.
+    fn cancel_bulk_in(&mut self) {}
+
     fn clear_halt(&mut self, _endpoint: u8) -> rusb::Result<()> {
         Ok(())
     }
@@ -49,29 +61,35 @@ pub trait UsbLink: Send {
     }
 }
 
-pub struct Claimed(DeviceHandle<Context>);
+pub struct Claimed {
+    /// With its endpoint.
+    queue: Option<(u8, Queue<LibusbTransfer>)>,
+    handle: Arc<DeviceHandle<Context>>,
+}
 
 impl Claimed {
     pub fn serial_number(&self) -> Option<String> {
-        self.0.read_serial_number_string_ascii(&self.0.device().device_descriptor().ok()?).ok()
+        self.handle
+            .read_serial_number_string_ascii(&self.handle.device().device_descriptor().ok()?)
+            .ok()
     }
 }
 
 impl UsbLink for Claimed {
     fn control_out(&mut self, request: u8, value: u16, data: &[u8]) -> rusb::Result<()> {
-        self.0.write_control(VENDOR_OUT, request, value, 0, data, TIMEOUT).map(drop)
+        self.handle.write_control(VENDOR_OUT, request, value, 0, data, TIMEOUT).map(drop)
     }
 
     fn control_in(&mut self, request: u8, value: u16, buffer: &mut [u8]) -> rusb::Result<usize> {
-        self.0.read_control(VENDOR_IN, request, value, 0, buffer, TIMEOUT)
+        self.handle.read_control(VENDOR_IN, request, value, 0, buffer, TIMEOUT)
     }
 
     fn class_in(&mut self, request: u8, buffer: &mut [u8]) -> rusb::Result<usize> {
-        self.0.read_control(CLASS_INTERFACE_IN, request, 0, 0, buffer, TIMEOUT)
+        self.handle.read_control(CLASS_INTERFACE_IN, request, 0, 0, buffer, TIMEOUT)
     }
 
     fn bulk_out(&mut self, endpoint: u8, data: &[u8]) -> rusb::Result<()> {
-        (self.0.write_bulk(endpoint, data, TIMEOUT)? == data.len())
+        (self.handle.write_bulk(endpoint, data, TIMEOUT)? == data.len())
             .then_some(())
             .ok_or(rusb::Error::Timeout)
     }
@@ -82,16 +100,31 @@ impl UsbLink for Claimed {
         buffer: &mut [u8],
         timeout: Duration,
     ) -> rusb::Result<usize> {
-        // To libusb, no time at all means for ever.
-        self.0.read_bulk(endpoint, buffer, timeout.max(Duration::from_millis(1)))
+        match &mut self.queue {
+            Some((queued, queue)) if *queued == endpoint => queue.read(buffer, timeout),
+            // To libusb, no time at all means for ever.
+            _ => self.handle.read_bulk(endpoint, buffer, timeout.max(Duration::from_millis(1))),
+        }
+    }
+
+    fn queue_bulk_in(&mut self, endpoint: u8, bytes: usize, count: usize) -> rusb::Result<()> {
+        self.cancel_bulk_in();
+        let transfers =
+            (0..count).map(|_| LibusbTransfer::new(self.handle.clone(), endpoint, bytes));
+        self.queue = Some((endpoint, Queue::start(transfers)?));
+        Ok(())
+    }
+
+    fn cancel_bulk_in(&mut self) {
+        self.queue = None;
     }
 
     fn clear_halt(&mut self, endpoint: u8) -> rusb::Result<()> {
-        self.0.clear_halt(endpoint)
+        self.handle.clear_halt(endpoint)
     }
 
     fn bulk_endpoints(&self) -> rusb::Result<(u8, u8)> {
-        let configuration = self.0.device().active_config_descriptor()?;
+        let configuration = self.handle.device().active_config_descriptor()?;
         let interface = configuration.interfaces().next().and_then(|it| it.descriptors().next());
         let find = |direction: Direction| {
             let mut endpoints = interface.as_ref()?.endpoint_descriptors();
@@ -120,7 +153,7 @@ pub fn claim(device: &Device<Context>, profile: &Profile) -> Result<Claimed> {
     let claimed = device.open().and_then(|handle| {
         // Only Linux has kernel drivers to detach, and elsewhere this fails harmlessly.
         let _ = handle.set_auto_detach_kernel_driver(true);
-        handle.claim_interface(0).map(|()| Claimed(handle))
+        handle.claim_interface(0).map(|()| Claimed { queue: None, handle: Arc::new(handle) })
     });
     claimed.map_err(|error| {
         let remedy = match error {

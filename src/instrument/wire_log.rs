@@ -207,6 +207,15 @@ impl UsbLink for Taped<Option<Box<dyn UsbLink>>> {
         })
     }
 
+    /// The queue is the host's own affair, and so is not in the log.
+    fn queue_bulk_in(&mut self, endpoint: u8, bytes: usize, count: usize) -> rusb::Result<()> {
+        self.0.as_mut().map_or(Ok(()), |link| link.queue_bulk_in(endpoint, bytes, count))
+    }
+
+    fn cancel_bulk_in(&mut self) {
+        self.0.iter_mut().for_each(|link| link.cancel_bulk_in());
+    }
+
     fn clear_halt(&mut self, endpoint: u8) -> rusb::Result<()> {
         self.transfer("clear halt", Value::Null, &mut [], |link, _| {
             link.clear_halt(endpoint).map(|()| 0)
@@ -242,6 +251,14 @@ impl Driver for Taped<Box<dyn Driver>> {
 
     fn received_until_ns(&self) -> i64 {
         self.0.received_until_ns()
+    }
+
+    fn latest_sample_ns(&self) -> i64 {
+        self.0.latest_sample_ns()
+    }
+
+    fn delivery_period_s(&self) -> f64 {
+        self.0.delivery_period_s()
     }
 
     fn stop(&mut self, outputs: &mut Vec<Output>) {

@@ -28,10 +28,6 @@ impl Decoder {
         self.rest.drain(..whole_bytes);
         columns
     }
-
-    pub fn pending_bytes(&self) -> usize {
-        self.rest.len()
-    }
 }
 
 #[cfg(test)]

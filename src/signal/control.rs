@@ -1,10 +1,39 @@
 //! What a running job tells its caller, and how the caller stops it.
 
 use std::fmt;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::{ErrorKind, Result};
+
+/// A time in which an instrument delivers nothing, since it is unplugged or silent.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Outage {
+    /// Its name in the bench file.
+    pub instrument: String,
+    /// What was seen, such as `it sends no samples`.
+    pub cause: String,
+    /// The time without samples, once they come again.
+    pub lasted_s: Option<f64>,
+}
+
+impl Outage {
+    /// Whether the instrument is back.
+    pub fn is_over(&self) -> bool {
+        self.lasted_s.is_some()
+    }
+}
+
+impl fmt::Display for Outage {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { instrument, cause, .. } = self;
+        match self.lasted_s {
+            Some(lasted_s) => write!(formatter, "`{instrument}` is back after {lasted_s:.1} s"),
+            None => write!(formatter, "`{instrument}` is lost: {cause}"),
+        }
+    }
+}
 
 /// How far a job has come.
 #[derive(Debug, Clone, Copy)]
@@ -14,20 +43,32 @@ pub struct Progress<'a> {
     pub stage: &'a str,
     /// The share of this stage that is done, from 0 to 1, where it is known.
     pub fraction: Option<f64>,
+    /// The latest outage of each instrument that has had one. Every change is reported at once.
+    pub outages: &'a [Outage],
 }
 
-type Listener = dyn Fn(Progress<'_>) + Send + Sync;
+struct Listener {
+    call: Box<dyn Fn(Progress<'_>) + Send + Sync>,
+    /// The latest stage and fraction. It stays locked during a call, so that calls come in order.
+    latest: Mutex<(String, Option<f64>)>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// Receives a job's progress and cancels it. Clones control the same job.
 #[derive(Clone, Default)]
 pub struct Control {
     cancelled: Arc<AtomicBool>,
     listener: Option<Arc<Listener>>,
+    outages: Arc<Mutex<Vec<Outage>>>,
 }
 
 impl Control {
     /// A control that calls `listener`, from any of the job's threads, as the job advances.
     pub fn with_progress(listener: impl Fn(Progress<'_>) + Send + Sync + 'static) -> Self {
+        let listener = Listener { call: Box::new(listener), latest: Mutex::default() };
         Self { listener: Some(Arc::new(listener)), ..Self::default() }
     }
 
@@ -46,16 +87,33 @@ impl Control {
         self.cancelled.load(Ordering::Relaxed)
     }
 
+    /// The latest outage of each of the job's instruments that has had one.
+    pub fn outages(&self) -> Vec<Outage> {
+        lock(&self.outages).clone()
+    }
+
     pub(crate) fn report(&self, stage: &str, fraction: Option<f64>) {
-        if let Some(listener) = &self.listener {
-            listener(Progress { stage, fraction: fraction.map(|share| share.clamp(0.0, 1.0)) });
+        let Some(listener) = &self.listener else { return };
+        let fraction = fraction.map(|share| share.clamp(0.0, 1.0));
+        let mut latest = lock(&listener.latest);
+        stage.clone_into(&mut latest.0);
+        latest.1 = fraction;
+        (listener.call)(Progress { stage, fraction, outages: &self.outages() });
+    }
+
+    /// Repeats the latest progress with these, if they are news.
+    pub(crate) fn report_outages(&self, outages: Vec<Outage>) {
+        let latest = self.listener.as_ref().map(|listener| lock(&listener.latest));
+        let is_news = std::mem::replace(&mut *lock(&self.outages), outages.clone()) != outages;
+        if let Some((listener, latest)) = self.listener.as_ref().zip(latest).filter(|_| is_news) {
+            (listener.call)(Progress { stage: &latest.0, fraction: latest.1, outages: &outages });
         }
     }
 
     /// For one of several parts that run at once: it is cancelled with this one, and reports
     /// nothing.
     pub(crate) fn quiet(&self) -> Self {
-        Self { cancelled: self.cancelled.clone(), listener: None }
+        Self { cancelled: self.cancelled.clone(), ..Self::default() }
     }
 
     /// For what follows a job that ends by being cancelled.

@@ -22,7 +22,7 @@ pub use clock::{
     ClockObservation, ClockTie, EVENT_CLOCK, HostClock, MARKED_CLOCK, Monotonic, NS_PER_S,
     TARGET_HOST_CLOCK, Ties, seconds_between, to_ns,
 };
-pub use control::{Control, Progress, Warnings};
+pub use control::{Control, Outage, Progress, Warnings};
 pub use error::{Error, ErrorKind, OnFile, Result, nearest};
 pub use error_term::{Effect, ErrorTerm, Limit, OF_RANGE, is_drift, is_position, u95_at};
 pub use event::{

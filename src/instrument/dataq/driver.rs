@@ -7,12 +7,11 @@ use std::time::Duration;
 use super::{OVERFLOW, VOLTS_PER_CODE};
 use crate::instrument::emulation::EMULATED;
 use crate::instrument::serial::{drain, read_line};
-use crate::instrument::slip::SlipFinder;
-use crate::instrument::words::Decoder;
+use crate::instrument::slip::{Layout, SlipFinder};
 use crate::instrument::{
     self, Column, Description, Output, Profile, SILENCE_NS, ScanClock, SerialLink, Setup,
 };
-use crate::signal::{self, Error, HostClock, Linear, Result, Scale, Storage, to_ns};
+use crate::signal::{Error, HostClock, Linear, Result, Scale, Storage, seconds_between, to_ns};
 
 const QUIET: Duration = Duration::from_millis(150);
 const REPLY: Duration = Duration::from_secs(1);
@@ -69,9 +68,7 @@ pub struct Driver {
     host: Arc<dyn HostClock>,
     description: Description,
     clock: ScanClock,
-    decoder: Decoder,
     slips: SlipFinder,
-    held: Vec<u8>,
     packet_ns: i64,
     warning: Option<String>,
 }
@@ -148,44 +145,47 @@ impl Driver {
             timing: clock.timing(),
             period_s,
         };
-        let packet_ns = to_ns(16.0 * size.exp2() / bytes_per_s);
+        let packet_bytes = 16 << size as usize;
+        let packet_ns = to_ns(packet_bytes as f64 / bytes_per_s);
+        let layout = Layout {
+            inputs: inputs.len(),
+            sign_bit: 0x8000,
+            zero_code: 0x8000,
+            voltage_columns: setup.voltage_columns(&inputs),
+        };
         Ok(Self {
             link,
             host,
             description,
             clock,
-            decoder: Decoder::new(inputs.len()),
-            slips: SlipFinder::new(inputs.len()),
-            held: Vec::new(),
+            slips: SlipFinder::new(layout, packet_bytes, HELD_BYTES),
             packet_ns,
             warning,
         })
     }
 
     fn start_scan(&mut self) -> Result<()> {
-        (self.decoder, self.held) = (Decoder::new(self.description.columns.len()), Vec::new());
+        self.slips.restart();
         self.link.send(b"start 0\r").map_err(failed)
     }
 
-    /// Gives false, and drops the bytes, if the stream has slipped.
-    fn release(&mut self, bytes: usize, outputs: &mut Vec<Output>) -> bool {
-        let mut columns = self.decoder.push(self.held.drain(..bytes).as_slice());
-        // The words are signed, and stored codes are not.
-        columns.iter_mut().flatten().for_each(|word| *word ^= 0x8000);
-        if self.slips.has_slipped(&columns) {
-            return false;
+    fn give_out(&mut self, columns: Vec<Vec<u16>>, outputs: &mut Vec<Output>) {
+        outputs.push(self.clock.codes(columns, self.host.now_ns()));
+        outputs.extend(self.slips.take_warning().map(Output::Warning));
+    }
+
+    /// The scan's samples end after so many of the held bytes.
+    fn finish(&mut self, bytes: usize, outputs: &mut Vec<Output>) {
+        if let Some(columns) = self.slips.finish(bytes) {
+            self.give_out(columns, outputs);
         }
-        outputs.push(
-            self.clock
-                .rows(columns.into_iter().map(signal::Column::Codes).collect(), self.host.now_ns()),
-        );
-        true
     }
 
     /// Where the news of an overflow begins, if the held bytes end with it.
     fn overflow_at(&self) -> Option<usize> {
-        let end = self.held.iter().rposition(|byte| !b"\r\0".contains(byte))? + 1;
-        self.held[..end].ends_with(OVERFLOW).then(|| end - OVERFLOW.len())
+        let held = self.slips.held();
+        let end = held.iter().rposition(|byte| !b"\r\0".contains(byte))? + 1;
+        held[..end].ends_with(OVERFLOW).then(|| end - OVERFLOW.len())
     }
 }
 
@@ -204,16 +204,17 @@ impl instrument::Driver for Driver {
         let mut buffer = [0; 8192];
         let received = self.link.receive(&mut buffer, Duration::from_millis(50)).map_err(failed)?;
         outputs.extend(self.warning.take().map(Output::Warning));
-        self.held.extend(&buffer[..received]);
         if received > 0 {
-            if !self.release(self.held.len().saturating_sub(HELD_BYTES), outputs) {
+            if let Some(columns) = self.slips.push(&buffer[..received]) {
+                self.give_out(columns, outputs);
+            } else {
                 silence(self.link.as_mut())?;
                 self.start_scan()?;
                 outputs.extend(self.clock.resynchronised(self.host.now_ns()));
             }
         } else if let Some(end) = self.overflow_at() {
             // Samples can spell the same, but then more of them follow.
-            self.release(end, outputs);
+            self.finish(end, outputs);
             silence(self.link.as_mut())?;
             self.start_scan()?;
             outputs.push(self.clock.restarted(self.host.now_ns()));
@@ -227,15 +228,19 @@ impl instrument::Driver for Driver {
     }
 
     fn received_until_ns(&self) -> i64 {
-        self.clock.next_row_ns as i64 + self.packet_ns
+        self.clock.after_ns(self.slips.held_rows()) + self.packet_ns
+    }
+
+    fn delivery_period_s(&self) -> f64 {
+        seconds_between(0, self.packet_ns)
     }
 
     fn stop(&mut self, outputs: &mut Vec<Output>) {
-        self.release(self.overflow_at().unwrap_or(self.held.len()), outputs);
+        let overflow_at = self.overflow_at();
+        self.finish(overflow_at.unwrap_or(self.slips.held().len()), outputs);
         // The stream has no framing, so only its length shows that it lost no single byte.
-        let (Ok(rest), odd) = (silence(self.link.as_mut()), self.decoder.pending_bytes()) else {
-            return;
-        };
+        let (Ok(rest), None) = (silence(self.link.as_mut()), overflow_at) else { return };
+        let odd = (self.slips.received_bytes() % 2) as usize;
         let echo_at = rest
             .windows(4)
             .rposition(|it| it == b"stop")

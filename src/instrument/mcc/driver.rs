@@ -6,12 +6,11 @@ use std::time::Duration;
 use super::protocol::{self, CALIBRATION_BYTES, ENDPOINT, INPUTS, PACKET_BYTES, Scan};
 use crate::instrument::emulation::EMULATED;
 use crate::instrument::profile::ScanLimits;
-use crate::instrument::slip::SlipFinder;
-use crate::instrument::words::Decoder;
+use crate::instrument::slip::{Layout, SlipFinder};
 use crate::instrument::{
     self, Column, Description, Input, Output, Profile, SILENCE_NS, ScanClock, Setup, UsbLink,
 };
-use crate::signal::{self, Error, HostClock, Result, Scale, Storage};
+use crate::signal::{Error, HostClock, Result, Scale, Storage};
 
 /// Up to this rate each scan is sent in a packet of its own. Each costs a round trip.
 const IMMEDIATE_UP_TO_HZ: f64 = 100.0;
@@ -20,6 +19,10 @@ const IMMEDIATE_UP_TO_HZ: f64 = 100.0;
 const TRANSFER_S: f64 = 0.02;
 const TRANSFER_TIMEOUT: Duration = Duration::from_millis(100);
 const MAX_TRANSFER_BYTES: usize = 16_384;
+
+/// As many as the maker's library has in flight. They bridge a pause of half a second at any rate
+/// but the slowest, where the device's own buffer does.
+const TRANSFERS: usize = 32;
 
 fn failed(error: rusb::Error) -> Error {
     Error::instrument(
@@ -63,7 +66,6 @@ pub struct Driver {
     description: Description,
     scan: Scan,
     range_codes: [u8; INPUTS],
-    decoder: Decoder,
     slips: SlipFinder,
     buffer: Vec<u8>,
     clock: ScanClock,
@@ -121,14 +123,28 @@ impl Driver {
             period_s,
         };
         let buffer = vec![0; (packets * PACKET_BYTES).min(MAX_TRANSFER_BYTES)];
-        let (decoder, slips) = (Decoder::new(inputs.len()), SlipFinder::new(inputs.len()));
-        Ok(Self { link, host, description, scan, range_codes, decoder, slips, buffer, clock })
+        let layout = Layout {
+            inputs: inputs.len(),
+            sign_bit: 0,
+            zero_code: protocol::max_code(scan.multiplexed) / 2 + 1,
+            voltage_columns: setup.voltage_columns(&inputs),
+        };
+        let packet_bytes = if scan.immediate { layout.row_bytes() } else { PACKET_BYTES };
+        let slips = SlipFinder::new(layout, packet_bytes, 0);
+        Ok(Self { link, host, description, scan, range_codes, slips, buffer, clock })
+    }
+
+    /// The transfers are cancelled even if the device is gone.
+    fn stop_scan(&mut self) -> rusb::Result<()> {
+        let stopped = self.link.control_out(protocol::STOP_SCAN, 0, &[]);
+        self.link.cancel_bulk_in();
+        stopped
     }
 
     /// The stream has no framing, so one stale byte would swap the inputs for good. The pipe is
     /// emptied both ways that the known clients do it.
     fn start_scan(&mut self) -> rusb::Result<()> {
-        self.link.control_out(protocol::STOP_SCAN, 0, &[])?;
+        self.stop_scan()?;
         self.link.control_out(protocol::CLEAR_FIFO, 0, &[])?;
         self.link.clear_halt(ENDPOINT)?;
         let mut stale = [0; MAX_TRANSFER_BYTES];
@@ -140,8 +156,9 @@ impl Driver {
         if !self.scan.multiplexed {
             self.link.control_out(protocol::SET_RANGES, 0, &self.range_codes)?;
         }
+        self.link.queue_bulk_in(ENDPOINT, self.buffer.len(), TRANSFERS)?;
         self.link.control_out(protocol::START_SCAN, 0, &self.scan.encode())?;
-        self.decoder = Decoder::new(self.description.columns.len());
+        self.slips.restart();
         Ok(())
     }
 
@@ -183,13 +200,12 @@ impl instrument::Driver for Driver {
                 self.after_silence(outputs)
             }
             Ok(received) => {
-                let columns = self.decoder.push(&self.buffer[..received]);
-                if self.slips.has_slipped(&columns) {
+                if let Some(columns) = self.slips.push(&self.buffer[..received]) {
+                    outputs.push(self.clock.codes(columns, self.host.now_ns()));
+                    outputs.extend(self.slips.take_warning().map(Output::Warning));
+                } else {
                     self.start_scan().map_err(failed)?;
                     outputs.extend(self.clock.resynchronised(self.host.now_ns()));
-                } else {
-                    let columns = columns.into_iter().map(signal::Column::Codes).collect();
-                    outputs.push(self.clock.rows(columns, self.host.now_ns()));
                 }
                 Ok(())
             }
@@ -198,14 +214,11 @@ impl instrument::Driver for Driver {
     }
 
     fn received_until_ns(&self) -> i64 {
-        self.clock.next_row_ns as i64
+        self.clock.after_ns(self.slips.held_rows())
     }
 
     fn stop(&mut self, _: &mut Vec<Output>) {
         // If this fails the device is gone, and the next connection stops its scan anyway.
-        let _ = self
-            .link
-            .control_out(protocol::STOP_SCAN, 0, &[])
-            .and_then(|()| self.link.clear_halt(ENDPOINT));
+        let _ = self.stop_scan().and_then(|()| self.link.clear_halt(ENDPOINT));
     }
 }

@@ -18,6 +18,7 @@ use crate::signal::{self, Block, Error, Gap, GapCause, HostClock, Result, Storag
 /// A device that is silent for this long has stopped streaming.
 const QUIET: Duration = Duration::from_millis(100);
 const REPLY: Duration = Duration::from_secs(1);
+const FIRST_FRAME: Duration = Duration::from_secs(3);
 
 pub struct Driver {
     link: Box<dyn SerialLink>,
@@ -236,7 +237,7 @@ impl instrument::Driver for Driver {
     fn start(&mut self) -> Result<()> {
         self.link.send(&[START]).map_err(link_failed)?;
         // The firmware redraws its display first.
-        let deadline = Instant::now() + Duration::from_nanos(SILENCE_NS.unsigned_abs());
+        let deadline = Instant::now() + FIRST_FRAME;
         while self.last_frame_ns.is_none() && Instant::now() < deadline {
             self.receive()?;
         }

@@ -63,8 +63,11 @@ pub struct Dialect {
     pub optional_setup: Vec<String>,
     pub voltage_range: Option<Setting>,
     pub current_range: Option<Setting>,
-    /// A query for the transformer ratios by which it multiplies its readings.
+    /// A query for the transformer ratios by which it multiplies its readings: the voltage's, the
+    /// current's, and any further ones of the power.
     pub ratios: Option<String>,
+    /// Set while it applies them. Without this it always does.
+    pub scaling: Option<Register>,
     /// Its limits of error hold only above this share of a range.
     #[serde(default)]
     pub least_share: f64,

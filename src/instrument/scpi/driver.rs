@@ -19,6 +19,7 @@ const QUIET: Duration = Duration::from_millis(60);
 
 /// A meter that is changing its range holds its answer back.
 const REPLY: Duration = Duration::from_millis(2500);
+const IDENTITY_TRIES: u32 = 5;
 
 /// Updates come up to a quarter early or late. Unwatched for this share of their period, a meter
 /// may have made two.
@@ -49,7 +50,11 @@ impl Conversation {
     }
 
     fn ask(&mut self, query: &str) -> Result<String> {
-        self.try_ask(query, REPLY)?.ok_or_else(|| {
+        self.ask_within(query, REPLY)
+    }
+
+    fn ask_within(&mut self, query: &str, timeout: Duration) -> Result<String> {
+        self.try_ask(query, timeout)?.ok_or_else(|| {
             Error::instrument(
                 format!("the meter does not answer `{query}`"),
                 "check that it is on, that its baud rate is the profile's or the bench file's \
@@ -86,23 +91,54 @@ impl Conversation {
         if is_refused { self.clear().map(|()| false) } else { Ok(true) }
     }
 
-    /// The meter keeps its ratios when it is switched off, and they may be meant.
-    fn doubt_ratios(&mut self) -> Result<Option<String>> {
-        let Some(query) = self.dialect.ratios.clone() else { return Ok(None) };
-        Ok(match self.try_ask(&query, REPLY / 2) {
-            Ok(Some(ratios)) if numbers(&ratios).iter().all(|&it| it == 1.0) => None,
-            Ok(Some(ratios)) => Some(format!(
-                "it multiplies its readings by the transformer ratios {ratios:.40}, which its \
-                 limits of error leave out; with no transformer, set them to 1 on its panel"
-            )),
-            Ok(None) => self.clear().map(|()| {
-                Some(format!(
-                    "it does not answer `{query}`; check the transformer ratios on its panel"
-                ))
-            })?,
-            // An older wire log lacks it. A dead link fails the next command.
-            Err(_) => None,
-        })
+    /// It may have been unplugged a moment ago, so short waits find its return sooner than one
+    /// long one.
+    fn identify(&mut self) -> Result<String> {
+        for _ in 1..IDENTITY_TRIES {
+            if let Some(identity) = self.try_ask("*IDN?", REPLY / IDENTITY_TRIES)? {
+                return Ok(identity);
+            }
+        }
+        self.ask_within("*IDN?", REPLY / IDENTITY_TRIES)
+    }
+
+    /// Its answer to a query about its scaling. Having none is a warning.
+    fn ask_scaling(&mut self, query: &str, warnings: &mut Vec<String>) -> Result<Option<String>> {
+        // An older wire log lacks it. A dead link fails the next command.
+        let Ok(answer) = self.try_ask(query, REPLY / 2) else { return Ok(None) };
+        if answer.is_none() {
+            self.clear()?;
+            warnings.push(format!(
+                "it does not answer `{query}`; check the transformer ratios on its panel"
+            ));
+        }
+        Ok(answer)
+    }
+
+    /// The factors of its watts, volts and amperes. The meter keeps its ratios when it is switched
+    /// off, and they may be meant.
+    fn read_ratios(&mut self, warnings: &mut Vec<String>) -> Result<[f64; 3]> {
+        const UNSCALED: [f64; 3] = [1.0; 3];
+        let Some(query) = self.dialect.ratios.clone() else { return Ok(UNSCALED) };
+        if let Some(scaling) = self.dialect.scaling.clone() {
+            let answer = self.ask_scaling(&scaling.query, warnings)?;
+            if answer.is_some_and(|answer| scaling.is_set(&answer) == Some(false)) {
+                return Ok(UNSCALED);
+            }
+        }
+        let Some(answer) = self.ask_scaling(&query, warnings)? else { return Ok(UNSCALED) };
+        let mut ratios = numbers(&answer);
+        if ratios.iter().any(|&ratio| ratio != 1.0) {
+            warnings.push(format!(
+                "it multiplies its readings by the transformer ratios {answer:.60}, whose own \
+                 errors its limits leave out; with no transformer, set them to 1 on its panel"
+            ));
+        }
+        if !ratios.iter().all(|ratio| ratio.is_normal() && *ratio > 0.0) {
+            return Ok(UNSCALED);
+        }
+        ratios.resize(ratios.len().max(2), 1.0);
+        Ok([ratios.iter().product(), ratios[0], ratios[1]])
     }
 
     fn set(&mut self, command: &str) -> Result<()> {
@@ -186,7 +222,7 @@ impl Driver {
         // An empty line ends whatever an earlier program left half sent.
         meter.send("")?;
         drain(meter.link.as_mut(), QUIET).map_err(failed)?;
-        let identity = meter.ask("*IDN?")?;
+        let identity = meter.identify()?;
         profile.check_identity(&identity)?;
         dialect.prepare.iter().try_for_each(|command| meter.send(command))?;
         meter.clear()?;
@@ -199,7 +235,7 @@ impl Driver {
                     .then(|| format!("it refused `{command}`; check that setting on its panel")),
             );
         }
-        warnings.extend(meter.doubt_ratios()?);
+        let [watts_ratio, volts_ratio, amperes_ratio] = meter.read_ratios(&mut warnings)?;
         if let Some(Register { query, .. }) = &dialect.over_range
             && meter.try_ask(query, REPLY / 2)?.is_none()
         {
@@ -209,10 +245,11 @@ impl Driver {
             meter.dialect.over_range = None;
             meter.clear()?;
         }
+        // A range is that of the meter's own input, so it is scaled as the readings are.
         let ranges = [
-            input.range_v.zip(input.range_a).map(|(volts, amperes)| volts * amperes),
-            input.range_v,
-            input.range_a,
+            input.range_v.zip(input.range_a).map(|(volts, amperes)| volts * amperes * watts_ratio),
+            input.range_v.map(|volts| volts * volts_ratio),
+            input.range_a.map(|amperes| amperes * amperes_ratio),
         ];
         let column = |(&(item, name, unit), range): (&(Item, &str, &str), _)| {
             let reading = if dialect.updated.is_some() { Reading::Mean } else { Reading::Held };
@@ -239,7 +276,7 @@ impl Driver {
             host,
             description,
             positions,
-            least: [(Item::Voltage, input.range_v), (Item::Current, input.range_a)]
+            least: [(Item::Voltage, ranges[1]), (Item::Current, ranges[2])]
                 .map(|(item, range)| (item, dialect.least_share * range.unwrap_or(0.0))),
             warnings,
             started_ns: 0,
@@ -373,7 +410,7 @@ impl instrument::Driver for Driver {
                 may_have_missed,
                 outputs,
             );
-        } else if asked_ns - self.stored_ns.unwrap_or(0) > 2 * SILENCE_NS + self.periods_ns(3.0) {
+        } else if asked_ns - self.stored_ns.unwrap_or(0) > 3 * SILENCE_NS + self.periods_ns(3.0) {
             return Err(Error::instrument(
                 "the meter makes no new readings",
                 "switch its HOLD off",
@@ -384,6 +421,10 @@ impl instrument::Driver for Driver {
 
     fn received_until_ns(&self) -> i64 {
         self.looked_ns
+    }
+
+    fn latest_sample_ns(&self) -> i64 {
+        self.stored_ns.unwrap_or(0)
     }
 
     fn stop(&mut self, _: &mut Vec<Output>) {

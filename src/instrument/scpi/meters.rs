@@ -56,6 +56,16 @@ impl State {
         if item == 0 { is_beyond(0) || is_beyond(1) } else { is_beyond(item - 1) }
     }
 
+    fn ratio(&self, setting: &str) -> f64 {
+        self.settings.get(setting).and_then(|ratio| ratio.parse().ok()).unwrap_or(1.0)
+    }
+
+    /// The latest update, with the ratios of the voltage, the current and the power applied.
+    fn scaled(&self, [voltage, current, power]: [f64; 3]) -> Option<[f64; 3]> {
+        let [watts, volts, amperes] = self.latest?;
+        Some([watts * voltage * current * power, volts * voltage, amperes * current])
+    }
+
     fn has(&self, setting: &str, values: &[&str]) -> bool {
         self.settings.get(setting).is_some_and(|value| values.contains(&value.as_str()))
     }
@@ -87,6 +97,20 @@ const WT210_SETTINGS: &str = "MEASure:ITEM:V MEASure:ITEM:A MEASure:ITEM:W CONFi
                               CONFigure:AVERaging:STATe CONFigure:CFACtor CONFigure:MODE \
                               CONFigure:VOLTage:RANGe CONFigure:CURRent:RANGe \
                               CONFigure:VOLTage:AUTO CONFigure:CURRent:AUTO";
+
+/// The switch, and then the ratios of the voltage, the current and the power.
+const WT310_SCALING: [&str; 4] = [
+    "INPut:SCALing:STATe",
+    "INPut:SCALing:VT:ELEMent1",
+    "INPut:SCALing:CT:ELEMent1",
+    "INPut:SCALing:SFACtor:ELEMent1",
+];
+const WT210_SCALING: [&str; 4] = [
+    "CONFigure:SCALing:STATe",
+    "CONFigure:SCALing:PT:ELEMent1",
+    "CONFigure:SCALing:CT:ELEMent1",
+    "CONFigure:SCALing:SFACtor:ELEMent1",
+];
 
 /// Keeps or gives back one of the settings in these lists.
 fn setting(state: &mut State, lists: &[&str], header: &str, argument: &str) -> Reply {
@@ -123,7 +147,8 @@ fn hioki(state: &mut State, header: &str, argument: &str) -> Reply {
         "ESR1?" => bits(state.is_over(0), 4),
         "MEAS?" | "MEASURE?" => {
             state.is_watched = true;
-            let Some(latest) = state.latest else { return Reply::NotYet };
+            let ratios = [state.ratio("SCALe:VT"), state.ratio("SCALe:CT"), 1.0];
+            let Some(latest) = state.scaled(ratios) else { return Reply::NotYet };
             let text = |name: &str| {
                 let item = [["W", "P"], ["V", "U"], ["A", "I"]]
                     .iter()
@@ -132,7 +157,7 @@ fn hioki(state: &mut State, header: &str, argument: &str) -> Reply {
                     item.map_or(0.0, |item| latest[item]),
                     if state.has("HEADer", &["OFF"]) { String::new() } else { format!("{name} ") },
                 );
-                let decimals = (4 - value.abs().max(1.0).log10() as usize).min(4);
+                let decimals = 4_usize.saturating_sub(value.abs().max(1.0).log10() as usize);
                 if item.is_some_and(|item| state.is_over(item)) {
                     format!("{header}+999.99E+9")
                 } else {
@@ -150,7 +175,14 @@ fn hioki(state: &mut State, header: &str, argument: &str) -> Reply {
 fn yokogawa(state: &mut State, is_wt310: bool, header: &str, argument: &str) -> Reply {
     let asks = |pattern: &str| header.strip_suffix('?').is_some_and(|bare| matches(bare, pattern));
     let is_armed = state.has("STATus:FILTer1", &["FALL"]);
-    let value = |item: Option<usize>| match (item.zip(state.latest), is_wt310) {
+    let scaling = if is_wt310 { WT310_SCALING } else { WT210_SCALING };
+    let [switch, ratios @ ..] = scaling;
+    let is_scaling = state.has(switch, &["ON", "1"]);
+    if let Some(ratio) = ratios.into_iter().find(|ratio| asks(ratio)) {
+        return Reply::Answer(format!("{:.3}", state.ratio(ratio)));
+    }
+    let latest = state.scaled(ratios.map(|name| if is_scaling { state.ratio(name) } else { 1.0 }));
+    let value = |item: Option<usize>| match (item.zip(latest), is_wt310) {
         (Some((item, _)), true) if state.is_over(item) => "INF".to_owned(),
         (Some((item, _)), false) if state.is_over(item) => "9.9E+37".to_owned(),
         (Some((item, latest)), _) => format!("{:.4E}", latest[item]),
@@ -169,6 +201,7 @@ fn yokogawa(state: &mut State, is_wt310: bool, header: &str, argument: &str) -> 
         .to_owned(),
         _ if asks("STATus:EESR") => u8::from(state.take_update() && is_armed).to_string(),
         _ if asks("STATus:CONDition") => (64 * u8::from(state.is_over(0))).to_string(),
+        _ if asks(switch) => u8::from(is_scaling).to_string(),
         _ if asks("INTEGrate:STATe") => "RESET".to_owned(),
         _ if matches(header, "COMMunicate:WAIT") => {
             return if state.is_updated { Reply::Done } else { Reply::NotYet };
@@ -193,12 +226,8 @@ fn yokogawa(state: &mut State, is_wt310: bool, header: &str, argument: &str) -> 
             on.map(|it| value(Some(it.1))).collect::<Vec<_>>().join(",")
         }
         _ => {
-            return setting(
-                state,
-                &[YOKOGAWA_SETTINGS, if is_wt310 { WT310_SETTINGS } else { WT210_SETTINGS }],
-                header,
-                argument,
-            );
+            let own = if is_wt310 { WT310_SETTINGS } else { WT210_SETTINGS };
+            return setting(state, &[YOKOGAWA_SETTINGS, own, &scaling.join(" ")], header, argument);
         }
     })
 }
