@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::mpsc::SyncSender;
 use std::time::{Duration, Instant};
 
-use crate::instrument::{Description, Driver, Output};
+use crate::instrument::{Description, Driver, Output, Presence};
 use crate::signal::units::engineering;
 use crate::signal::{
     ClockObservation, Error, Gap, GapCause, HostClock, Result, Stream, Timing, seconds_between,
@@ -27,16 +27,48 @@ pub struct Connected {
     pub reconnect: Option<Reconnect>,
 }
 
-pub(super) struct Reader<'a> {
+impl Connected {
+    pub fn presence(&self) -> Arc<Presence> {
+        Arc::new(Presence::new(&self.stream.name, self.driver.as_ref(), self.clock.clone()))
+    }
+
+    /// Reads it for `limit_s`, or until the host's clock reaches `stop_at_ns`. `on_start` gets the
+    /// time of the first sample.
+    pub fn read(
+        self,
+        limit_s: Option<f64>,
+        stop_at_ns: &AtomicI64,
+        presence: &Presence,
+        queue: SyncSender<Output>,
+        on_start: impl FnOnce(ClockObservation),
+    ) -> Result<()> {
+        let name = self.stream.name.clone();
+        let reader = Reader {
+            stop_at_ns,
+            limit_ns: limit_s.map_or(i64::MAX, to_ns),
+            presence,
+            queue,
+            clock: self.clock.clone(),
+            start_ns: 0,
+            shift_ns: 0,
+        };
+        let outcome = reader.run(self, on_start);
+        presence.released();
+        outcome.map_err(|error| error.at(name))
+    }
+}
+
+struct Reader<'a> {
     /// On the host's clock.
-    pub stop_at_ns: &'a AtomicI64,
-    pub limit_ns: i64,
-    pub queue: SyncSender<Output>,
-    pub clock: Arc<dyn HostClock>,
+    stop_at_ns: &'a AtomicI64,
+    limit_ns: i64,
+    presence: &'a Presence,
+    queue: SyncSender<Output>,
+    clock: Arc<dyn HostClock>,
     /// On the host's clock.
-    pub start_ns: i64,
+    start_ns: i64,
     /// The stream's time at which the driver in use started.
-    pub shift_ns: i64,
+    shift_ns: i64,
 }
 
 impl Reader<'_> {
@@ -81,7 +113,21 @@ impl Reader<'_> {
                     break;
                 }
             }
+            let before_ns = driver.latest_sample_ns();
             outcome = driver.poll(&mut outputs);
+            match &outcome {
+                Ok(()) if driver.latest_sample_ns() != before_ns => self.presence.heard(),
+                Ok(()) => {}
+                Err(error) => self.presence.failed(&error.cause),
+            }
+        }
+        if outcome.is_ok() {
+            self.presence.released();
+            // It is silent at the end, and its driver has not given up on it yet.
+            if let Some(cause) = self.presence.loss() {
+                outputs.push(Output::Warning(format!("it was lost: {cause}")));
+                outcome = Err(Error::instrument(cause, "check that it is on, and its cable"));
+            }
         }
         driver.stop(&mut outputs);
         let early = |short_s| {
@@ -114,6 +160,7 @@ impl Reader<'_> {
                     "{cause}, and what came back is another {}",
                     driver.description().identity
                 );
+                self.presence.failed(&loss.cause);
             } else if driver.start().is_ok() {
                 return Ok(driver);
             }
@@ -121,19 +168,14 @@ impl Reader<'_> {
         Err(loss)
     }
 
-    /// `started` gets the time of the first sample.
-    pub fn run(
-        mut self,
-        instrument: Connected,
-        started: &SyncSender<ClockObservation>,
-    ) -> Result<()> {
+    fn run(mut self, instrument: Connected, on_start: impl FnOnce(ClockObservation)) -> Result<()> {
         let Connected { mut driver, stream, reconnect, .. } = instrument;
         let outcome = driver.start();
         let start = ClockObservation::now(&stream.clock, 0, self.clock.as_ref());
         self.start_ns = start.host_ns;
-        // Nobody waits for it only if the recording has failed already.
-        let _ = started.send(start);
+        on_start(start);
         outcome.inspect_err(|_| driver.stop(&mut Vec::new()))?;
+        self.presence.heard();
         while let Err(loss) = self.poll(driver.as_mut()) {
             let (Some(reconnect), before) = (&reconnect, driver.description().clone()) else {
                 return Err(loss);

@@ -1,15 +1,16 @@
 //! Moves samples from instruments to a capture. Each instrument has a thread that only reads
 //! it and a thread that only writes, with a bounded queue between, so a slow disk stalls no driver.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use super::reader::{Connected, Reader};
-use crate::instrument::Output;
-use crate::signal::{Control, HostClock, Result, Segment, Stream, seconds_between, to_ns};
+use super::reader::Connected;
+use crate::instrument::{Lookout, Output, Presence};
+use crate::signal::{Control, HostClock, Result, Segment, Stream, seconds_between};
 use crate::store::{CaptureWriter, StreamWriter};
 
 /// About 20 s of a DAQ's transfers.
@@ -32,6 +33,8 @@ pub struct Recorder {
     /// Each instrument's clock, with its reading at the first sample.
     clocks: Vec<(Arc<dyn HostClock>, i64)>,
     threads: Vec<JoinHandle<Result<()>>>,
+    presences: Vec<Arc<Presence>>,
+    lookout: Option<Lookout>,
 }
 
 fn store(
@@ -87,25 +90,25 @@ impl Recorder {
         limit_s: Option<f64>,
     ) -> Result<Self> {
         let shared = Arc::new(Shared { stop_at_ns: i64::MAX.into(), failed: false.into() });
-        let mut recorder = Self { shared, clocks: Vec::new(), threads: Vec::new() };
+        let mut recorder = Self {
+            shared,
+            clocks: Vec::new(),
+            threads: Vec::new(),
+            presences: Vec::new(),
+            lookout: None,
+        };
         for instrument in instruments {
             let (writer, stream) =
                 (capture.add_stream(instrument.stream.clone())?, instrument.stream.clone());
             let ((queue, queued), (started, start)) =
                 (mpsc::sync_channel(QUEUE_LENGTH), mpsc::sync_channel(1));
-            let (clock, noted, name) =
-                (instrument.clock.clone(), capture.clone(), stream.name.clone());
+            let (clock, noted) = (instrument.clock.clone(), capture.clone());
+            let presence = instrument.presence();
+            recorder.presences.push(presence.clone());
             recorder.spawn(move |shared| {
-                let (limit_ns, clock) = (limit_s.map_or(i64::MAX, to_ns), instrument.clock.clone());
-                let reader = Reader {
-                    stop_at_ns: &shared.stop_at_ns,
-                    limit_ns,
-                    queue,
-                    clock,
-                    start_ns: 0,
-                    shift_ns: 0,
-                };
-                reader.run(instrument, &started).map_err(|error| error.at(name))
+                // Nobody waits for the start only if the recording has failed already.
+                let on_start = move |start| drop(started.send(start));
+                instrument.read(limit_s, &shared.stop_at_ns, &presence, queue, on_start)
             });
             recorder.spawn(move |_| store(writer, stream, &noted, &queued));
             if let Ok(mut start) = start.recv() {
@@ -120,8 +123,16 @@ impl Recorder {
     fn spawn(&mut self, work: impl FnOnce(&Shared) -> Result<()> + Send + 'static) {
         let shared = self.shared.clone();
         self.threads.push(thread::spawn(move || {
-            work(&shared).inspect_err(|_| shared.failed.store(true, Ordering::Relaxed))
+            // A panic must end the recording too, or the others would go on without this stream.
+            let outcome = catch_unwind(AssertUnwindSafe(|| work(&shared)));
+            shared.failed.fetch_or(!matches!(outcome, Ok(Ok(()))), Ordering::Relaxed);
+            outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         }));
+    }
+
+    /// From now on, `control` learns of each instrument that is lost or back.
+    pub fn report_outages(&mut self, control: &Control) {
+        self.lookout.get_or_insert_with(|| Lookout::start(self.presences.clone(), control));
     }
 
     pub fn has_failed(&self) -> bool {
@@ -151,6 +162,7 @@ impl Recorder {
     /// Waits until all have stopped and their streams are closed. A failure of one, or
     /// cancellation, stops them at once; the result says whether they ran their time.
     pub fn wait(mut self, expected_s: Option<f64>, control: &Control) -> Result<bool> {
+        self.report_outages(control);
         let mut in_full = true;
         while !self.threads.iter().all(JoinHandle::is_finished) {
             if self.has_failed() || control.is_cancelled() {

@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use indicatif::ProgressStyle;
-use wattbench::jobs::{Control, Monitor, Progress};
+use wattbench::jobs::{Control, Monitor, Outage, Progress};
 
 const STEPS: f64 = 1000.0;
 const LOG_EVERY: Duration = Duration::from_secs(5);
@@ -14,6 +14,25 @@ pub struct ProgressBar(indicatif::ProgressBar);
 
 fn style(template: &str) -> ProgressStyle {
     ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar())
+}
+
+/// The lines for instruments that have been lost, or have come back, since `told`.
+fn news(told: &[Outage], outages: &[Outage]) -> Vec<String> {
+    let line = |outage: &Outage| {
+        let before = told.iter().find(|before| before.instrument == outage.instrument);
+        // A better cause for the same loss is no news.
+        let is_news = before.is_none_or(|before| before.lasted_s != outage.lasted_s);
+        is_news.then(|| format!("{}: {outage}", if outage.is_over() { "note" } else { "warning" }))
+    };
+    outages.iter().filter_map(line).collect()
+}
+
+/// The stage, with each instrument that is lost now.
+fn title(stage: &str, outages: &[Outage]) -> String {
+    let lost = outages.iter().filter(|outage| !outage.is_over());
+    lost.fold(stage.to_owned(), |title, outage| {
+        format!("{title} (`{}` is lost)", outage.instrument)
+    })
 }
 
 impl ProgressBar {
@@ -35,9 +54,10 @@ impl ProgressBar {
 
     fn listener(&self, may_log: bool) -> impl Fn(Progress<'_>) + Send + Sync + use<> {
         let (bar, on_terminal) = (self.0.clone(), io::stderr().is_terminal());
-        let shown = Mutex::new((String::new(), Instant::now()));
-        move |Progress { stage, fraction, .. }| {
-            let (shown_stage, logged) = &mut *shown.lock().unwrap_or_else(PoisonError::into_inner);
+        let shown = Mutex::new((String::new(), Instant::now(), Vec::new()));
+        move |Progress { stage, fraction, outages, .. }| {
+            let (shown_stage, logged, told) =
+                &mut *shown.lock().unwrap_or_else(PoisonError::into_inner);
             let is_new = shown_stage != stage;
             if is_new {
                 stage.clone_into(shown_stage);
@@ -47,7 +67,13 @@ impl ProgressBar {
                 } else {
                     "{msg} {elapsed}"
                 }));
-                bar.set_message(stage.to_owned());
+            }
+            if is_new || told != outages {
+                bar.set_message(title(stage, outages));
+                for line in news(told, outages) {
+                    let _ = bar.suspend(|| writeln!(io::stderr(), "{line}"));
+                }
+                outages.clone_into(told);
             }
             if on_terminal {
                 bar.set_position((fraction.unwrap_or(0.0) * STEPS) as u64);
@@ -55,7 +81,12 @@ impl ProgressBar {
             {
                 *logged = Instant::now();
                 let percent = fraction.map(|fraction| format!(" {:.0}%", 100.0 * fraction));
-                let _ = writeln!(io::stderr(), "{stage}{}", percent.unwrap_or_default());
+                let _ = writeln!(
+                    io::stderr(),
+                    "{}{}",
+                    title(stage, outages),
+                    percent.unwrap_or_default()
+                );
             }
         }
     }

@@ -1,4 +1,6 @@
 use std::path::Path;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -11,11 +13,13 @@ use crate::analysis::coverage::NO_CURRENT_A;
 use crate::analysis::power::{SWITCH_REMEDY, UNPOWERED_BELOW_V, check_polarity};
 use crate::bench::{Bench, Connected};
 use crate::calibration::wrong_switch;
-use crate::instrument::Output;
-use crate::signal::{Summary, Warnings};
+use crate::instrument::{Lookout, Output, Presence};
+use crate::signal::{Stream, Summary, Warnings};
 use crate::simulation::Pace;
 
 const REPORT_EVERY: Duration = Duration::from_millis(300);
+const TICK: Duration = Duration::from_millis(20);
+const QUEUE_LENGTH: usize = 64;
 
 /// What one channel reads.
 #[derive(Debug, Clone, Serialize)]
@@ -61,8 +65,8 @@ pub struct Readings {
 /// For each channel, its summary and its clipped samples.
 type Tally = Vec<(Summary, u64)>;
 
-fn readings(instrument: &Connected, tally: &Tally) -> Vec<ChannelReading> {
-    let (stream, columns) = (&instrument.stream, &instrument.driver.description().columns);
+/// `inputs` has each channel's.
+fn readings(stream: &Stream, inputs: &[usize], tally: &Tally) -> Vec<ChannelReading> {
     let reading = |(number, &(summary, clipped)): (usize, &(Summary, u64))| {
         let (channel, mut doubts) = (&stream.channels[number], Warnings::default());
         let is_below = |limit: f64| summary.mean().is_some_and(|mean| mean.abs() < limit);
@@ -92,7 +96,7 @@ fn readings(instrument: &Connected, tally: &Tally) -> Vec<ChannelReading> {
         };
         ChannelReading {
             instrument: stream.name.clone(),
-            input: columns[number].input,
+            input: inputs[number],
             name: channel.name.clone(),
             unit: channel.unit.clone(),
             min: summary.mean().map(|_| summary.min),
@@ -107,36 +111,88 @@ fn readings(instrument: &Connected, tally: &Tally) -> Vec<ChannelReading> {
     tally.iter().enumerate().map(reading).collect()
 }
 
+/// An instrument's readings, and its warnings.
+type Watched = (Vec<ChannelReading>, Vec<String>);
+
 /// Gives `report` the latest moment's readings as they come, and returns those of all the time.
-fn poll(
-    mut instrument: Connected,
-    goes_on: &(dyn Fn(Duration) -> bool + Sync),
-    report: impl Fn(Vec<ChannelReading>),
-) -> Result<Vec<ChannelReading>> {
-    let scales = instrument.stream.segments[0].scales.clone();
+/// `on_tick` is called between them.
+fn tally(
+    stream: &Stream,
+    inputs: &[usize],
+    queue: Receiver<Output>,
+    presence: &Presence,
+    on_tick: impl Fn(),
+    report: impl Fn(Watched),
+) -> Watched {
+    let scales = &stream.segments[0].scales;
     let empty: Tally = vec![(Summary::EMPTY, 0); scales.len()];
-    let (mut all, mut latest, mut outputs) = (empty.clone(), empty.clone(), Vec::new());
-    let mut outcome = instrument.driver.start();
-    let (started, mut reported) = (Instant::now(), Instant::now());
-    while outcome.is_ok() && !instrument.driver.has_ended() && goes_on(started.elapsed()) {
-        outcome = instrument.driver.poll(&mut outputs);
-        for output in outputs.drain(..) {
-            let Output::Rows(block) = output else { continue };
-            for (number, (column, scale)) in block.columns.iter().zip(&scales).enumerate() {
-                let (summary, clipped) =
-                    (column.summary().scaled(scale), column.clipped_rows(scale));
-                for sum in [&mut all[number], &mut latest[number]] {
-                    *sum = (sum.0.merged(summary), sum.1 + clipped.len() as u64);
+    let (mut all, mut latest) = (empty.clone(), empty.clone());
+    let mut warnings = Vec::new();
+    let mut reported = Instant::now();
+    loop {
+        on_tick();
+        match queue.recv_timeout(TICK) {
+            Ok(Output::Rows(block)) => {
+                for (number, (column, scale)) in block.columns.iter().zip(scales).enumerate() {
+                    let (summary, clipped) =
+                        (column.summary().scaled(scale), column.clipped_rows(scale));
+                    for sum in [&mut all[number], &mut latest[number]] {
+                        *sum = (sum.0.merged(summary), sum.1 + clipped.len() as u64);
+                    }
                 }
             }
+            Ok(Output::Warning(warning)) => {
+                let warning = format!("`{}`: {warning}", stream.name);
+                if !warnings.contains(&warning) {
+                    warnings.push(warning);
+                }
+            }
+            Ok(_) | Err(RecvTimeoutError::Timeout) => {}
+            Err(RecvTimeoutError::Disconnected) => {
+                return (readings(stream, inputs, &all), warnings);
+            }
         }
-        if reported.elapsed() >= REPORT_EVERY && latest != empty {
-            report(readings(&instrument, &std::mem::replace(&mut latest, empty.clone())));
+        let is_lost = presence.loss().is_some();
+        if reported.elapsed() >= REPORT_EVERY && (is_lost || latest != empty) {
+            let moment = std::mem::replace(&mut latest, empty.clone());
+            let channels = if is_lost { Vec::new() } else { readings(stream, inputs, &moment) };
+            report((channels, warnings.clone()));
             reported = Instant::now();
         }
     }
-    instrument.driver.stop(&mut outputs);
-    outcome.map(|()| readings(&instrument, &all)).map_err(|error| error.at(&instrument.stream.name))
+}
+
+/// Reads it as a recording would, for as long as it `goes_on`. Any failure cancels `failed`.
+fn poll(
+    instrument: Connected,
+    presence: &Presence,
+    goes_on: &(dyn Fn(Duration) -> bool + Sync),
+    failed: &Control,
+    report: impl Fn(Watched),
+) -> Result<Watched> {
+    let stream = instrument.stream.clone();
+    let columns = &instrument.driver.description().columns;
+    let inputs = Vec::from_iter(columns.iter().map(|column| column.input));
+    let stop_at_ns = AtomicI64::new(i64::MAX);
+    let started = std::sync::OnceLock::new();
+    let (queue, queued) = mpsc::sync_channel(QUEUE_LENGTH);
+    std::thread::scope(|scope| {
+        let on_start = |_| _ = started.set(Instant::now());
+        let stop_at_ns = &stop_at_ns;
+        let reader =
+            scope.spawn(move || instrument.read(None, stop_at_ns, presence, queue, on_start));
+        let on_tick = || {
+            if !goes_on(started.get().map_or(Duration::ZERO, Instant::elapsed)) {
+                stop_at_ns.store(i64::MIN, Ordering::Relaxed);
+            }
+        };
+        let watched = tally(&stream, &inputs, queued, presence, on_tick, report);
+        let outcome = reader.join();
+        if !matches!(outcome, Ok(Ok(()))) {
+            failed.cancel();
+        }
+        outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map(|()| watched)
+    })
 }
 
 pub(super) fn of(
@@ -151,28 +207,40 @@ pub(super) fn of(
     }
     let assembly = Assembly::new(&bench.instruments, Some(bench), Pace::FreeRunning)?;
     let (simulated, failed) = (assembly.is_simulated(), Control::default());
-    let result = |channels| Readings { simulated, channels, warnings: assembly.warnings.clone() };
-    let latest = Mutex::new(vec![Vec::new(); bench.instruments.len()]);
+    let result = |all: &[Watched]| Readings {
+        simulated,
+        channels: all.iter().flat_map(|watched| &watched.0).cloned().collect(),
+        warnings: assembly
+            .warnings
+            .iter()
+            .chain(all.iter().flat_map(|it| &it.1))
+            .cloned()
+            .collect(),
+    };
+    let latest = Mutex::new(vec![Watched::default(); bench.instruments.len()]);
+    let presences = Vec::from_iter(assembly.instruments.iter().map(Connected::presence));
+    let _lookout = Lookout::start(presences.clone(), control);
     let goes_on = |elapsed: Duration| {
         let elapsed_s = elapsed.as_secs_f64();
         control.report("reading", seconds.map(|seconds| elapsed_s / seconds));
         !control.is_cancelled() && !failed.is_cancelled() && seconds.is_none_or(|it| elapsed_s < it)
     };
     let watch = |number: usize, instrument: Connected| {
-        let report = |channels| {
+        let report = |watched| {
             let mut latest = latest.lock().unwrap_or_else(PoisonError::into_inner);
-            latest[number] = channels;
-            on_readings(result(latest.concat()));
+            latest[number] = watched;
+            on_readings(result(&latest));
         };
-        poll(instrument, &goes_on, report).inspect_err(|_| failed.cancel())
+        poll(instrument, &presences[number], &goes_on, &failed, report)
     };
-    Ok(result(on_threads(assembly.instruments, watch)?.concat()))
+    Ok(result(&on_threads(assembly.instruments, watch)?))
 }
 
 /// Reads a bench's instruments without recording, to show a reversed, clipped or dead probe.
 ///
 /// It lasts for `seconds`, or until it is cancelled. `on_readings` gets the latest about three
-/// times a second, and the result covers all the time.
+/// times a second, and the result covers all the time. An instrument that is lost has no latest
+/// readings, is among the [outages](Control::outages), and is a failure if it is not back by the end.
 pub fn watch(
     bench: impl AsRef<Path>,
     seconds: Option<f64>,

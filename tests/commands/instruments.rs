@@ -135,3 +135,59 @@ fn a_device_that_is_no_powersensor3_is_refused() {
     Folder::new().refuses(&line, &["not a PowerSensor3", "ACME thermostat"]);
     answering.join().unwrap();
 }
+
+/// The lines of a command's standard error, which is no terminal.
+#[cfg(unix)]
+fn with_messages(folder: &Folder, line: &str) -> (Running, impl Iterator<Item = String> + use<>) {
+    use std::process::Stdio;
+
+    let mut child =
+        folder.command(line).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    let lines = BufReader::new(child.stderr.take().unwrap()).lines();
+    (Running(child), lines.map(Result::unwrap))
+}
+
+#[cfg(unix)]
+#[test]
+fn an_instrument_that_falls_silent_and_its_return_are_told_while_it_is_recorded() {
+    use crate::support::signal;
+
+    for profile in ["dataq-di-2108", "yokogawa-wt310", "mcc-usb-201"] {
+        let folder = Folder::new();
+        let (emulator, address) = emulate(&folder, profile);
+        let line = format!("record --instrument {profile}:{address} --seconds 120 --out capture");
+        let (_recording, mut messages) = with_messages(&folder, &line);
+        wait_until(|| recorded_s(&folder) > 0.3);
+        signal("STOP", emulator.0.id());
+        let lost = format!("warning: `{profile}` is lost: it sends no samples");
+        assert!(messages.any(|message| message == lost), "{profile}");
+        signal("CONT", emulator.0.id());
+        let back = format!("note: `{profile}` is back after");
+        assert!(messages.any(|message| message.starts_with(&back)), "{profile}");
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn an_unplugged_instrument_and_its_return_are_told_by_run_and_watch() {
+    let folder = Folder::new();
+    let bench = |fault: &str| {
+        format!(
+            "card_rails = ['pcie12']\nsimulation.faults = [{{ kind = 'unplug', at_s = 0.3{fault} }}]\n\
+             instruments = [{{ name = 'meter', profile = 'powersensor3', channels = [{{ input = 0, rail = 'pcie12' }}] }}]"
+        )
+    };
+    folder.write("bench.toml", bench(", for_s = 0.6"));
+    folder
+        .write("plan.toml", "repeats = 40\nrest_s = 0\npause_s = 0.1\n[[kernels]]\nkernel = 'add'");
+    for line in [
+        "run plan.toml --bench bench.toml --real-time --out run",
+        "watch --bench bench.toml --seconds 120",
+    ] {
+        let (_running, mut messages) = with_messages(&folder, line);
+        assert!(messages.any(|message| message.starts_with("warning: `meter` is lost")), "{line}");
+        assert!(messages.any(|message| message.starts_with("note: `meter` is back")), "{line}");
+    }
+    folder.write("bench.toml", bench("").replace("0.3", "0"));
+    folder.refuses("watch --bench bench.toml", &["link"]);
+}
