@@ -366,7 +366,8 @@ impl Run<'_> {
         let (capture, is_virtual) =
             (create(target)?, target.simulated && !self.instruments.is_empty());
         self.introduce(&capture, link, target, tuned, observation)?;
-        let recorder = Recorder::start(std::mem::take(&mut self.instruments), &capture, None)?;
+        let mut recorder = Recorder::start(std::mem::take(&mut self.instruments), &capture, None)?;
+        recorder.report_outages(control);
         let mut streams = TargetStreams::start(&capture, &target.gpu, &target.streams)?;
         let (opening, (campaign, mut done)) =
             (Schedule::opening(plan), self.campaign(target, tuned));

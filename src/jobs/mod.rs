@@ -118,7 +118,7 @@ pub use crate::formats::{ColumnMap, DateOrder, DecimalMark, PreviewedColumn, Pre
 pub use crate::instrument::discovery::Device;
 pub use crate::model::source::{SourceFeatures, SourceLoop, TripOrigin};
 pub use crate::model::{Errors, Family, Recipe, WorkloadErrors};
-pub use crate::signal::{Cache, Control, Error, ErrorKind, Progress, Result, SensorKind};
+pub use crate::signal::{Cache, Control, Error, ErrorKind, Outage, Progress, Result, SensorKind};
 pub use crate::simulation::CardModel;
 pub use crate::store::check_output;
 pub use crate::target::{Finding, Status};
