@@ -175,12 +175,13 @@ impl App {
             self.perform(ctx, action);
         }
         let Some((opened, views)) = &mut self.capture else { return };
-        if opened.update(ctx) {
+        if opened.update(ctx, &self.workspace.certificates) {
             views.forget_analysis();
         }
         let has_nothing =
             opened.outline.as_ref().is_some_and(|it| !it.is_growing && !it.has_events);
-        if (has_nothing || opened.inspection().is_some()) && self.waits_in.take() == Some(self.view)
+        if (has_nothing || opened.analysis.outcome.is_some())
+            && self.waits_in.take() == Some(self.view)
         {
             self.view = match opened.refusal() {
                 _ if has_nothing => View::Trace,

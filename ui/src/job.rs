@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use egui::{Context, ProgressBar, Ui};
-use wattbench::jobs::{Control, Error, ErrorKind, Result};
+use wattbench::jobs::{Control, Error, ErrorKind, Outage, Result};
 use wattbench::view::input_error;
 
 use crate::command_line::CommandLine;
@@ -15,6 +15,18 @@ use crate::widgets;
 /// How often a job's progress is drawn. The job never asks for a frame until it is over, so it
 /// never waits for one.
 const REDRAW_EVERY: Duration = Duration::from_millis(100);
+
+/// Runs a worker's whole work, so that its panic shows in the window like any other failure.
+pub fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let message = panic.downcast_ref::<String>().map(String::as_str);
+        let message = message.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
+        Err(input_error(
+            format!("the work ended on a fault in Wattbench: {message}"),
+            "please report this, with what you did and any command that is shown",
+        ))
+    })
+}
 
 struct Running<T> {
     control: Control,
@@ -60,13 +72,7 @@ impl<T: Send + 'static> Job<T> {
         let ((sender, outcome), own_control, window) =
             (mpsc::channel(), control.clone(), ctx.clone());
         std::thread::spawn(move || {
-            let outcome =
-                catch_unwind(AssertUnwindSafe(|| work(&own_control))).unwrap_or_else(|_| {
-                    Err(input_error(
-                        "the job ended on a fault in Wattbench",
-                        "please report its command line",
-                    ))
-                });
+            let outcome = guarded(|| work(&own_control));
             if sender.send(outcome).is_ok() {
                 window.request_repaint();
             }
@@ -97,6 +103,11 @@ impl<T: Send + 'static> Job<T> {
 
     pub fn error(&self) -> Option<&Error> {
         self.outcome.as_ref()?.as_ref().err()
+    }
+
+    /// Those of its instruments, while it runs.
+    pub fn outages(&self) -> Vec<Outage> {
+        self.running.as_ref().map_or_else(Vec::new, |running| running.control.outages())
     }
 
     pub fn cancel(&self) {
@@ -147,5 +158,18 @@ impl<T: Send + 'static> Job<T> {
         self.show_progress(ui, "Cancel");
         self.show_error(ui);
         widgets::command_line(ui, &self.command);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_workers_panic_is_its_error() {
+        let mut job = Job::<()>::default();
+        job.start(&Context::default(), CommandLine::default(), |_| panic!("no stream {}", 3));
+        job.finish();
+        assert!(job.error().unwrap().cause.ends_with("a fault in Wattbench: no stream 3"));
     }
 }

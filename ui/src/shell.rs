@@ -244,6 +244,14 @@ impl App {
         Panel::top("title")
             .exact_size(38.0)
             .show(ui, |ui| ui.horizontal_centered(|ui| self.show_title(ui)));
+        let outages = self.workspace.recording.job.outages();
+        if !outages.is_empty() {
+            Panel::top("outages").show(ui, |ui| {
+                ui.add_space(4.0);
+                outages.iter().for_each(|outage| widgets::outage(ui, outage));
+                ui.add_space(4.0);
+            });
+        }
         if self.view != before {
             self.shell.notice.clear();
         }

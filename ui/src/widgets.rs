@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use egui::{Button, Color32, Frame, Label, Response, RichText, Stroke, TextEdit, Ui};
-use wattbench::jobs::{Error, Result};
+use wattbench::jobs::{Error, Outage, Result};
 use wattbench::view::input_error;
 
 use crate::command_line::{CommandLine, spelled};
@@ -46,6 +46,15 @@ pub fn error(ui: &mut Ui, error: &Error) {
 pub fn warning(ui: &mut Ui, text: &str) {
     let text = RichText::new(format!("Warning: {text}")).color(Palette::of(ui).warning);
     ui.add(Label::new(text).wrap());
+}
+
+/// An instrument that is lost, or that was and is back.
+pub fn outage(ui: &mut Ui, outage: &Outage) {
+    if outage.is_over() {
+        return warning(ui, &format!("{outage}, and that time was not measured"));
+    }
+    let remedy = "check that it is on, and its cable; it is taken up again as soon as it is back";
+    error(ui, &input_error(outage.to_string(), remedy));
 }
 
 /// That data is simulated stands above every view already.

@@ -27,6 +27,8 @@ pub struct Opened {
     pub analysis: Job<Arc<Inspection>>,
     /// Whether the analysis starts by itself, once the capture is whole and has events.
     is_due: bool,
+    /// Whether the analysis was dropped since the last frame.
+    is_outdated: bool,
 }
 
 impl Opened {
@@ -39,24 +41,32 @@ impl Opened {
             options,
             analysis,
             is_due: true,
+            is_outdated: false,
         }
     }
 
-    /// Says whether a new analysis has come.
-    pub fn update(&mut self, ctx: &Context) -> bool {
+    /// Follows the certificates that are in use, whichever view is shown. It says whether the
+    /// analysis has changed, so that what was made of the last one must go.
+    pub fn update(&mut self, ctx: &Context, certificates: &[PathBuf]) -> bool {
+        if self.options.certificates != certificates {
+            self.options.certificates = certificates.to_vec();
+            self.is_due = true;
+        }
         self.outline = self.pictures.outline();
         let is_ready = self.outline.as_ref().is_some_and(|it| it.has_events && !it.is_growing);
         if self.is_due && is_ready {
             self.analyse(ctx);
         }
         let fresh = self.analysis.fresh();
-        fresh.map(|inspection| self.pictures.align(inspection.clone())).is_some()
+        let is_fresh = fresh.map(|inspection| self.pictures.align(inspection.clone())).is_some();
+        std::mem::take(&mut self.is_outdated) || is_fresh
     }
 
     pub fn analyse(&mut self, ctx: &Context) {
         let (options, is_monitored) = (self.options.clone(), self.is_monitored());
         // Figures of other options must not stand under these.
         (self.is_due, self.analysis) = (false, Job::default());
+        self.is_outdated = true;
         self.analysis.start(ctx, self.command(), move |control| {
             Inspection::of(&options, is_monitored, control).map(Arc::new)
         });

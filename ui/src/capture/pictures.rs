@@ -11,6 +11,7 @@ use wattbench::jobs::{Error, Result};
 use wattbench::view::{Outline, Picture, Request, Viewer};
 
 use super::Inspection;
+use crate::job::guarded;
 
 /// A new view comes at once, and is then refined in longer steps.
 const FIRST_STEP: Duration = Duration::from_millis(10);
@@ -147,7 +148,8 @@ impl Pictures {
         let ((orders, received), latest) = (mpsc::channel(), Arc::<Mutex<Latest>>::default());
         let (path, ctx, shared) = (path.to_owned(), ctx.clone(), latest.clone());
         std::thread::spawn(move || {
-            let served = Viewer::open(&path).and_then(|viewer| {
+            let served = guarded(|| {
+                let viewer = Viewer::open(&path)?;
                 let (latest, ctx) = (shared.clone(), ctx.clone());
                 Reader { viewer, wanted: Default::default(), is_counted: false, latest, ctx }
                     .serve(&received)

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use egui::{Id, Response, Ui};
 use rfd::AsyncFileDialog;
 
+use crate::job::guarded;
+use crate::theme::Palette;
 use crate::widgets;
 
 #[derive(Clone, Copy)]
@@ -30,6 +32,7 @@ pub fn typed_path(text: &str) -> Option<PathBuf> {
 pub fn browse(ui: &mut Ui, name: &str, pick: Pick, near: &Path) -> Vec<PathBuf> {
     let (id, ctx) = (Id::unique(("browse", name)), ui.ctx().clone());
     if ui.button("Browse…").accessible_name(format!("Browse for {name}")).clicked() {
+        ui.data_mut(|data| data.remove::<String>(id));
         let folder = near.ancestors().find(|it| it.is_dir()).unwrap_or(near);
         let dialog = AsyncFileDialog::new().set_title(name).set_directory(folder);
         let dialog = match pick {
@@ -37,18 +40,27 @@ pub fn browse(ui: &mut Ui, name: &str, pick: Pick, near: &Path) -> Vec<PathBuf> 
             _ => dialog,
         };
         std::thread::spawn(move || {
-            let picked = pollster::block_on(async {
+            let pick = async {
                 match pick {
                     Pick::File => Vec::from_iter(dialog.pick_file().await),
                     Pick::Files => dialog.pick_files().await.unwrap_or_default(),
                     Pick::Folder => Vec::from_iter(dialog.pick_folder().await),
                     Pick::NewFile => Vec::from_iter(dialog.save_file().await),
                 }
-            });
-            let paths: Vec<PathBuf> = picked.iter().map(|it| it.path().to_owned()).collect();
-            ctx.data_mut(|data| data.insert_temp(id, paths));
+            };
+            match guarded(|| Ok(pollster::block_on(pick))) {
+                Ok(picked) => {
+                    let paths = Vec::from_iter(picked.iter().map(|it| it.path().to_owned()));
+                    ctx.data_mut(|data| _ = data.insert_temp(id, paths));
+                }
+                Err(error) => ctx.data_mut(|data| _ = data.insert_temp(id, error.cause)),
+            }
             ctx.request_repaint();
         });
+    }
+    if let Some(cause) = ui.data(|data| data.get_temp::<String>(id)) {
+        ui.colored_label(Palette::of(ui).problem, "The dialog failed; type the path.")
+            .on_hover_text(widgets::sentence(&cause));
     }
     ui.data_mut(|data| data.remove_temp(id)).unwrap_or_default()
 }

@@ -76,9 +76,7 @@ pub fn show(
     Panel::top("options of the analysis").show(ui, |ui| {
         ui.add_space(3.0);
         ui.horizontal(|ui| {
-            let has_others = opened.options.certificates != workspace.certificates;
-            opened.options.certificates.clone_from(&workspace.certificates);
-            if (!outline.is_monitored && show_options(ui, opened, &outline)) || has_others {
+            if !outline.is_monitored && show_options(ui, opened, &outline) {
                 opened.analyse(ui.ctx());
             }
             widgets::command_line(ui, &opened.analysis.command);

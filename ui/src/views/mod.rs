@@ -177,7 +177,10 @@ impl App {
                 match (opened.pictures.failure(), opened.outline.clone()) {
                     (Some(error), outline) if view != View::Contents || outline.is_none() => {
                         widgets::empty(ui, "This capture cannot be read", "", |ui| {
-                            widgets::error(ui, &error)
+                            widgets::error(ui, &error);
+                            if ui.button("Open it again").clicked() {
+                                workspace.ask(Action::Reload);
+                            }
                         });
                     }
                     (_, None) => {

@@ -4,6 +4,7 @@
 mod benches;
 mod calibration;
 mod captures;
+mod failures;
 mod models;
 mod runs;
 mod user;
@@ -40,6 +41,9 @@ fn main() {
         captures::a_files_columns_are_mapped_in_its_preview,
         captures::a_run_is_compared_reported_and_exported_and_its_dataset_opens,
         runs::a_cancelled_run_is_resumed,
+        failures::a_lost_instrument_shows_in_every_view_and_so_does_its_return,
+        failures::every_view_follows_the_certificates_that_are_ticked,
+        failures::a_certified_sensor_is_drawn_where_its_analysis_found_the_calls,
         captures::empty_and_broken_things_say_what_to_do,
     ];
     let is_absent = !captures::real_data().is_dir();

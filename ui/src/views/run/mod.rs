@@ -8,7 +8,7 @@ mod plan;
 use std::path::{Path, PathBuf};
 
 use egui::{CentralPanel, Key, Modifiers, Panel, Ui};
-use wattbench::jobs::{self, CheckedPlan, Control, Instruments, Record, Result, Run};
+use wattbench::jobs::{self, CheckedPlan, Control, Instruments, Outage, Record, Result, Run};
 use wattbench::view::numbers::quantity;
 use wattbench::view::{Draft, Outline, record_plan};
 
@@ -55,7 +55,7 @@ fn lasting(seconds: f64) -> String {
     }
 }
 
-fn show_counts(ui: &mut Ui, outline: &Outline) {
+fn show_counts(ui: &mut Ui, outline: &Outline, outages: &[Outage]) {
     let palette = Palette::of(ui);
     let total = |count: fn(&wattbench::view::StreamOutline) -> u64| {
         outline.streams.iter().map(count).sum::<u64>()
@@ -65,9 +65,10 @@ fn show_counts(ui: &mut Ui, outline: &Outline) {
         counted(total(|it| it.samples), "sample"),
         lasting(outline.extent_s.end - outline.extent_s.start)
     ));
-    for (count, noun) in
-        [(total(|it| it.gaps as u64), "gap"), (total(|it| it.clipped), "clipped sample")]
-    {
+    // The capture holds a gap only once samples follow it.
+    let open_gaps = outages.iter().filter(|outage| !outage.is_over()).count() as u64;
+    let gaps = total(|it| it.gaps as u64) + open_gaps;
+    for (count, noun) in [(gaps, "gap"), (total(|it| it.clipped), "clipped sample")] {
         widgets::badge(
             ui,
             &counted(count, noun),
@@ -311,9 +312,10 @@ impl RunView {
                 );
             };
             opened.analysis.show_progress(ui, "Cancel");
+            opened.analysis.show_error(ui);
             opened.pictures.failure().iter().for_each(|error| widgets::error(ui, error));
             ui.horizontal_wrapped(|ui| {
-                show_counts(ui, &outline);
+                show_counts(ui, &outline, &workspace.recording.job.outages());
                 for (number, span) in LIVE_SPANS.iter().enumerate().filter(|_| outline.is_growing) {
                     ui.selectable_value(&mut self.live_span, number, span.1)
                         .on_hover_text("How much to show");

@@ -76,6 +76,7 @@ impl List {
             let picked = browse(ui, "a certificate", Pick::File, &workspace.settings.folder);
             workspace.certificates.extend(picked);
         });
+        self.found.show_error(ui);
         self.found.value().iter().for_each(|it| widgets::warnings(ui, &it.warnings));
         wanted
     }
