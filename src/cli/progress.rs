@@ -18,13 +18,20 @@ fn style(template: &str) -> ProgressStyle {
 
 /// The lines for instruments that have been lost, or have come back, since `told`.
 fn news(told: &[Outage], outages: &[Outage]) -> Vec<String> {
-    let line = |outage: &Outage| {
+    let mut lines = Vec::new();
+    for outage in outages {
         let before = told.iter().find(|before| before.instrument == outage.instrument);
         // A better cause for the same loss is no news.
-        let is_news = before.is_none_or(|before| before.lasted_s != outage.lasted_s);
-        is_news.then(|| format!("{}: {outage}", if outage.is_over() { "note" } else { "warning" }))
-    };
-    outages.iter().filter_map(line).collect()
+        if before.is_some_and(|before| before.lasted_s == outage.lasted_s) {
+            continue;
+        }
+        // A brief one may be over before it is first reported.
+        if before.is_none_or(Outage::is_over) {
+            lines.push(format!("warning: `{}` is lost: {}", outage.instrument, outage.cause));
+        }
+        lines.extend(outage.is_over().then(|| format!("note: {outage}")));
+    }
+    lines
 }
 
 /// The stage, with each instrument that is lost now.

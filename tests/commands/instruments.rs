@@ -159,8 +159,8 @@ fn an_instrument_that_falls_silent_and_its_return_are_told_while_it_is_recorded(
         let (_recording, mut messages) = with_messages(&folder, &line);
         wait_until(|| recorded_s(&folder) > 0.3);
         signal("STOP", emulator.0.id());
-        let lost = format!("warning: `{profile}` is lost: it sends no samples");
-        assert!(messages.any(|message| message == lost), "{profile}");
+        let lost = format!("warning: `{profile}` is lost: ");
+        assert!(messages.any(|message| message.starts_with(&lost)), "{profile}");
         signal("CONT", emulator.0.id());
         let back = format!("note: `{profile}` is back after");
         assert!(messages.any(|message| message.starts_with(&back)), "{profile}");

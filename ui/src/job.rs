@@ -156,6 +156,7 @@ impl<T: Send + 'static> Job<T> {
 
     pub fn show(&self, ui: &mut Ui) {
         self.show_progress(ui, "Cancel");
+        self.outages().iter().for_each(|outage| widgets::outage(ui, outage));
         self.show_error(ui);
         widgets::command_line(ui, &self.command);
     }

@@ -51,7 +51,7 @@ pub fn warning(ui: &mut Ui, text: &str) {
 /// An instrument that is lost, or that was and is back.
 pub fn outage(ui: &mut Ui, outage: &Outage) {
     if outage.is_over() {
-        return warning(ui, &format!("{outage}, and that time was not measured"));
+        return warning(ui, &outage.to_string());
     }
     let remedy = "check that it is on, and its cable; it is taken up again as soon as it is back";
     error(ui, &input_error(outage.to_string(), remedy));

@@ -3,9 +3,14 @@
 //! Where bytes are missing, the inputs go on exactly as before once the stream is read that many
 //! bytes along. A new level alone is never taken for a loss.
 
+use std::ops::Range;
+
 /// The rows on each side of a break that are compared. The row between them may be torn.
 const ROWS: usize = 8;
 const MIN_ROWS_BEFORE: usize = 3;
+
+/// So many rows are searched for a jump at once, which the compiler turns into vector instructions.
+const BATCH_ROWS: usize = 64;
 
 /// An input has left its level if it is this many codes away.
 const FAR_CODES: u16 = 64;
@@ -111,15 +116,6 @@ impl Place<'_> {
         self.window((self.row + 1) * self.layout.row_bytes() + skipped + 2 * column, ROWS)
     }
 
-    /// A quick test that spares most rows the rest.
-    fn has_jump(&self) -> bool {
-        let row_bytes = self.layout.row_bytes();
-        let earlier = (self.row - 1) * row_bytes;
-        (earlier..earlier + row_bytes)
-            .step_by(2)
-            .any(|at| self.code(at).abs_diff(self.code(at + 2 * row_bytes)) > FAR_CODES)
-    }
-
     fn has_moved_a_voltage(&self) -> bool {
         let level = |before: &Window| before.low.abs_diff(self.layout.zero_code);
         let voltages = || {
@@ -139,10 +135,14 @@ impl Place<'_> {
     }
 
     fn find_break(&self) -> Option<Break> {
-        if !self.has_jump() {
+        let jump_at = |row: usize| largest_jump(self.layout, self.bytes, row..row + 1);
+        let jump = jump_at(self.row);
+        if jump <= FAR_CODES {
             return None;
         } else if self.has_moved_a_voltage() {
             return Some(Break::Certain);
+        } else if jump / 3 < jump_at(self.row - 2) {
+            return None;
         }
         let (mut moved_inputs, mut widest_before, mut widest_after, mut widest) = (0, 0, 0, 0);
         for column in 0..self.layout.inputs {
@@ -171,6 +171,16 @@ impl Place<'_> {
     }
 }
 
+/// The most by which any input changes from the row before one of these to the row after it. It
+/// spares most rows all other tests.
+fn largest_jump(layout: &Layout, bytes: &[u8], rows: Range<usize>) -> u16 {
+    let words =
+        &bytes.as_chunks().0[(rows.start - 1) * layout.inputs..(rows.end + 1) * layout.inputs];
+    let code = |word: &[u8; 2]| u16::from_le_bytes(*word) ^ layout.sign_bit;
+    let pairs = words.iter().zip(&words[2 * layout.inputs..]);
+    pairs.fold(0, |most, (earlier, later)| code(earlier).abs_diff(code(later)).max(most))
+}
+
 #[derive(Debug, Default)]
 pub struct Levels {
     /// The newest bytes, from the start of a row.
@@ -184,9 +194,12 @@ impl Levels {
         self.bytes.extend(bytes);
         // Reading further along takes one more row.
         let end = (self.bytes.len() / layout.row_bytes()).saturating_sub(ROWS + 1);
-        let rows = self.judged_rows.max(MIN_ROWS_BEFORE)..end;
-        let found = rows.filter_map(|row| Place { layout, bytes: &self.bytes, row }.find_break());
-        let found = found.max();
+        let jumps =
+            |rows: &Range<usize>| largest_jump(layout, &self.bytes, rows.clone()) > FAR_CODES;
+        let starts = (self.judged_rows.max(MIN_ROWS_BEFORE)..end).step_by(BATCH_ROWS);
+        let batches = starts.map(|start| start..end.min(start + BATCH_ROWS)).filter(jumps);
+        let places = batches.flatten().map(|row| Place { layout, bytes: &self.bytes, row });
+        let found = places.filter_map(|place| place.find_break()).max();
         let spent_rows = end.saturating_sub(ROWS);
         self.bytes.drain(..spent_rows * layout.row_bytes());
         self.judged_rows = end - spent_rows;

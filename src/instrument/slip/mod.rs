@@ -88,7 +88,9 @@ impl SlipFinder {
             Some(_) => return None,
         }
         let mut columns = self.decoder.push(self.held.drain(..bytes).as_slice());
-        columns.iter_mut().flatten().for_each(|word| *word ^= self.layout.sign_bit);
+        for column in &mut columns {
+            column.iter_mut().for_each(|word| *word ^= self.layout.sign_bit);
+        }
         Some(columns)
     }
 
