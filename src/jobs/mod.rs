@@ -119,7 +119,7 @@ pub use crate::instrument::discovery::Device;
 pub use crate::model::source::{SourceFeatures, SourceLoop, TripOrigin};
 pub use crate::model::{Errors, Family, Recipe, WorkloadErrors};
 pub use crate::signal::{
-    Cache, CardProcess, Control, Error, ErrorKind, Progress, Result, SensorKind,
+    Cache, CardProcess, Control, Error, ErrorKind, Outage, Progress, Result, SensorKind,
 };
 pub use crate::simulation::CardModel;
 pub use crate::store::check_output;
