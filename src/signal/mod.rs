@@ -10,6 +10,7 @@ mod event;
 pub mod kernel_name;
 mod marker;
 mod rows;
+pub mod secrets;
 pub mod sensor;
 mod source;
 pub mod strict_toml;

@@ -1,7 +1,11 @@
 //! Events as a stream: `t_ns` is the start, and `details` is JSON text.
 
+use std::collections::HashSet;
+
 use super::{CaptureWriter, StreamWriter};
-use crate::signal::{Block, Channel, Column, EVENT_CLOCK, Event, Result, Storage, Stream};
+use crate::signal::{
+    Block, Channel, Column, EVENT_CLOCK, Event, RESUME, Result, Storage, Stream, secrets,
+};
 
 pub struct EventWriter(StreamWriter);
 
@@ -66,4 +70,13 @@ pub(super) fn from_block(block: &Block) -> Option<Vec<Event>> {
         })
     };
     (0..block.rows()).map(event).collect()
+}
+
+/// The events as every result shows them. The stored ones keep their secrets.
+pub(super) fn without_secrets(mut events: Vec<Event>) -> Vec<Event> {
+    // The parameters of a resumption are times, under the names of streams.
+    let named = events.iter_mut().filter(|event| event.kind != RESUME);
+    let named = named.map(|event| (&mut event.name, &mut event.details.parameters));
+    secrets::remove_from(&mut Vec::from_iter(named), &HashSet::new());
+    events
 }

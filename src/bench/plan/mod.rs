@@ -14,8 +14,9 @@ use toml::Spanned;
 pub use self::modes::{Bursts, SensorLoad};
 use self::modes::{BurstsText, SensorLoadText};
 use self::own_code::{Files, KernelText};
-use self::sweep::{choices, combinations, word};
+use self::sweep::{choices, combinations};
 use super::in_range;
+use crate::signal::secrets::{self, word};
 use crate::signal::strict_toml::Document;
 use crate::signal::{Error, Pattern, Result};
 use crate::target::sensors::Counters;
@@ -122,6 +123,7 @@ pub enum Length {
 #[derive(Debug, Clone)]
 pub struct Configuration {
     pub kernel: String,
+    /// Without secrets, as are the parameters. Only the workload has those.
     pub name: String,
     pub parameters: Map<String, Value>,
     pub length: Length,
@@ -382,6 +384,10 @@ impl Reader<'_> {
                 Error::input("the plan has no kernels", "add a [[kernels]] table"),
             ));
         }
+        let used_as_secrets =
+            entries.get_ref().iter().flat_map(|it| it.get_ref().used_as_secrets());
+        let mut named = Vec::from_iter(all.iter_mut().map(|it| (&mut it.name, &mut it.parameters)));
+        secrets::remove_from(&mut named, &used_as_secrets.cloned().collect());
         Ok(all)
     }
 }

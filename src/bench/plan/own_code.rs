@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 use toml::Spanned;
 
 use super::sweep::{Point, choices};
+use crate::signal::secrets::takes_as_secret;
 use crate::signal::sensor::CPU_MHZ;
 use crate::signal::{Error, LaunchShape, OnFile, Result};
 use crate::target::{
@@ -198,6 +199,12 @@ fn dimensions(key: &str, value: Option<&Value>, point: &Point<'_>) -> Result<[u3
 impl KernelText {
     pub fn is_own_kernel(&self) -> bool {
         self.file.is_some()
+    }
+
+    /// The parameters that its command or options put where a secret goes.
+    pub fn used_as_secrets(&self) -> impl Iterator<Item = &String> {
+        let words = self.command.as_deref().or(self.options.as_deref()).unwrap_or_default();
+        self.parameters.keys().filter(move |key| takes_as_secret(words, key))
     }
 
     /// Refuses a key that this kind of workload would ignore.

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 
 use serde_json::{Map, Value};
 
+use crate::signal::secrets::word;
 use crate::signal::{Error, Result};
 
 const FUNCTIONS: [&str; 7] = ["ceil", "floor", "round", "sqrt", "log2", "min", "max"];
@@ -14,10 +15,6 @@ const MAX_FORMULA_BYTES: usize = 200;
 
 pub fn choices(value: &Value) -> &[Value] {
     value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
-}
-
-pub fn word(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
 /// Every combination, with the last parameter changing fastest.
