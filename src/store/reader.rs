@@ -400,6 +400,6 @@ impl Source for Capture {
             }
         }
         all.sort_by_key(|event| event.start_ns);
-        Ok(all)
+        Ok(events::without_secrets(all))
     }
 }
