@@ -3,19 +3,27 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use serde::Serialize;
 use wattbench::jobs::{
-    self, Comparison, Control, Credits, EnergySource, ExportFormat, Exported, Reported, Result,
+    self, Comparison, Control, Credits, Disclosure, EnergySource, ExportFormat, ExportPreview,
+    Exported, Reported, Result,
 };
 
 use super::Show;
 use super::arguments::{Analysing, Analyzed};
 use super::layout::{SIMULATED, printable, quantity, table};
 
+/// A traced program may have thousands of names.
+const MAX_SHOWN_TEXTS: usize = 100;
+
 #[derive(Debug, Args)]
 pub struct Publishing {
     /// Leave out host names, user names, paths, serial numbers and UUIDs
     #[arg(long, alias = "anonymise", alias = "anonymous")]
     anonymize: bool,
+    /// Also publish commands' arguments, options, notes, columns of text and whole messages
+    #[arg(long)]
+    include_free_text: bool,
     /// [default: from the captures' names]
     #[arg(long, value_name = "TEXT")]
     title: Option<String>,
@@ -54,8 +62,11 @@ pub struct Export {
     #[arg(required = true)]
     captures: Vec<PathBuf>,
     /// The new folder, or the trace's file
-    #[arg(long, value_name = "DATASET")]
-    out: PathBuf,
+    #[arg(long, value_name = "DATASET", required_unless_present = "preview")]
+    out: Option<PathBuf>,
+    /// List the free text that would be published, and write nothing
+    #[arg(long)]
+    preview: bool,
     /// What to write
     #[arg(long, default_value = "dataset")]
     format: ExportFormat,
@@ -68,15 +79,27 @@ pub struct Export {
     analysing: Analysing,
 }
 
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum Exporting {
+    Previewed(ExportPreview),
+    Written(Exported),
+}
+
 impl Export {
-    pub fn execute(self, control: &Control) -> Result<Exported> {
-        let (mut request, it) = (jobs::Export::new(self.captures, self.out), self.publishing);
+    pub fn execute(self, control: &Control) -> Result<Exporting> {
+        let (mut request, it) =
+            (jobs::Export::new(self.captures, self.out.unwrap_or_default()), self.publishing);
         (request.format, request.csv) = (self.format, self.csv);
         request.analyze = self.analysing.request(PathBuf::new(), it.settled_only);
         (request.force, request.anonymize, request.measured_by) =
             (it.force, it.anonymize, it.measured_by);
+        request.include_free_text = it.include_free_text;
         request.credits = it.credits();
-        jobs::export(&request, control)
+        if self.preview {
+            return jobs::export_preview(&request, control).map(Exporting::Previewed);
+        }
+        jobs::export(&request, control).map(Exporting::Written)
     }
 }
 
@@ -100,6 +123,7 @@ impl Report {
         (request.analyze, request.model) = (self.source.request(it.settled_only), self.model);
         (request.force, request.anonymize, request.measured_by) =
             (it.force, it.anonymize, it.measured_by);
+        request.include_free_text = it.include_free_text;
         request.credits = it.credits();
         jobs::report(&request, control)
     }
@@ -145,25 +169,52 @@ impl Compare {
     }
 }
 
-impl Show for Exported {
+fn listing(disclosure: &Disclosure, heading: &str) -> String {
+    let mut lines = vec![heading.to_owned()];
+    for (place, texts) in disclosure.by_place() {
+        let shown = Vec::from_iter(texts.iter().take(MAX_SHOWN_TEXTS).map(|it| format!("`{it}`")));
+        let more = match texts.len() - shown.len() {
+            0 => String::new(),
+            count => format!(", and {count} more that --json lists"),
+        };
+        lines.push(format!("  {place}: {}{more}", shown.join(", ")));
+    }
+    if !disclosure.withheld.is_empty() {
+        let places = Vec::from_iter(disclosure.withheld.iter().map(String::as_str)).join(", ");
+        lines.push(format!("withheld, unless you give --include-free-text: {places}"));
+    }
+    Vec::from_iter(lines.iter().map(|line| printable(line))).join("\n")
+}
+
+impl Show for Exporting {
     fn text(&self) -> String {
-        let Self { out, captures, files, sha256, .. } = self;
-        let size = quantity(self.bytes as f64, "B");
+        let Exported { out, captures, files, sha256, bytes, simulated, disclosure, .. } = match self
+        {
+            Self::Previewed(preview) => {
+                return listing(&preview.disclosure, "free text that would be published:");
+            }
+            Self::Written(exported) => exported,
+        };
         let line = format!(
-            "wrote {}: {} capture(s), {} file(s), {size}",
+            "wrote {}: {} capture(s), {} file(s), {}",
             out.display(),
             captures.len(),
-            files.len()
+            files.len(),
+            quantity(*bytes as f64, "B")
         );
         format!(
-            "{}{}\nSHA-256 {sha256}",
-            if self.simulated { SIMULATED } else { "" },
+            "{}{}\n\n{}\nSHA-256 {sha256}",
+            if *simulated { SIMULATED } else { "" },
+            listing(disclosure, "free text in it, to read before you publish:"),
             printable(&line)
         )
     }
 
     fn warnings(&self) -> &[String] {
-        &self.warnings
+        match self {
+            Self::Previewed(preview) => &preview.warnings,
+            Self::Written(exported) => &exported.warnings,
+        }
     }
 }
 

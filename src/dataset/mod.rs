@@ -12,7 +12,7 @@ use std::path::Path;
 
 pub use difference::differences;
 pub use package::{Credits, Package};
-pub use privacy::Privacy;
+pub use privacy::{Disclosure, FreeText, Privacy};
 pub use rows::{Rows, field};
 use sha2::{Digest, Sha256};
 pub use table_writer::{Shelf, Written};
@@ -20,6 +20,12 @@ pub use table_writer::{Shelf, Written};
 use crate::signal::{OnFile, Result};
 
 pub const EXAMPLE: &str = include_str!("example.py");
+
+/// A file's name and text. Without it, Git on Windows rewrites line endings, and no sum holds.
+pub const GIT_ATTRIBUTES: (&str, &str) = (
+    ".gitattributes",
+    "# Every file has a checksum, so Git must leave line endings alone.\n* -text\n",
+);
 
 pub fn sha256(bytes: &[u8]) -> String {
     hex::encode(Sha256::digest(bytes))

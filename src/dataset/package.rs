@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::rows::DESCRIPTION;
 use super::table_writer::csv_heading;
-use super::{Written, sha256, sha256_of_file};
+use super::{GIT_ATTRIBUTES, Written, sha256, sha256_of_file};
 use crate::formats::UNIT;
 use crate::signal::{Control, Error, ErrorKind, OnFile, Result};
 use crate::store::{FileNames, PACKAGE, refuse_link, write_file};
@@ -63,7 +63,9 @@ fn files_in(root: &Path, folder: &str, found: &mut Vec<String>) -> Result<()> {
     entries.sort_by_key(fs::DirEntry::file_name);
     for entry in entries {
         let name = format!("{folder}{}", entry.file_name().display());
-        if entry.file_type().is_ok_and(|it| it.is_dir()) && name.split('/').count() < MAX_DEPTH {
+        // A hidden folder, such as `.git`, is another program's.
+        let is_entered = !name.starts_with('.') && name.split('/').count() < MAX_DEPTH;
+        if is_entered && entry.file_type().is_ok_and(|it| it.is_dir()) {
             files_in(root, &format!("{name}/"), found)?;
         } else if name != PACKAGE {
             found.push(name);
@@ -189,6 +191,10 @@ impl Package {
         let mut faults = Vec::new();
         for (done, Resource { path: file, hash }) in self.resources.iter().enumerate() {
             control.step("checking the sums", done, self.resources.len())?;
+            // It holds no data, and both Git LFS and archives that drop hidden files change it.
+            if file == GIT_ATTRIBUTES.0 {
+                continue;
+            }
             let mut path = root.to_owned();
             for part in Path::new(file).components() {
                 let Component::Normal(part) = part else {

@@ -4,7 +4,7 @@ use super::table::Mark;
 use crate::signal::{Event, KERNEL};
 
 /// The kind of event that keeps a mark itself.
-const MARK: &str = "mark";
+pub const MARK: &str = "mark";
 
 const ENDINGS: [&str; 5] = ["end", "stop", "done", "finish", "finished"];
 

@@ -36,7 +36,7 @@ mod torch_trace;
 pub use cells::DecimalMark;
 pub use dates::DateOrder;
 pub use events::read_events;
-pub use marks::to_events;
+pub use marks::{MARK, to_events};
 pub use nsight::{Metric, read_metrics};
 pub use options::{ColumnMap, Options};
 pub use parquet::UNIT;

@@ -81,7 +81,10 @@ pub use probes::{
     ChannelResponse, Known, ProbePoint, ProbeState, ProbeZero, Probes, probe_point, probe_polarity,
     probe_response, probe_show, probe_zero,
 };
-pub use publish::{EnergySource, Export, ExportFormat, Exported, Report, Reported, export, report};
+pub use publish::{
+    Disclosure, EnergySource, Export, ExportFormat, ExportPreview, Exported, FreeText, Report,
+    Reported, export, export_preview, report,
+};
 pub use record::{Instruments, Record, record};
 pub use run::{Demo, Run, demo, run};
 pub use sensor::{

@@ -18,7 +18,7 @@ use super::parquet_file::ParquetFile;
 use super::reader::read_checked;
 use super::{Capture, MANIFEST, Manifest, batch, damaged, refuse_link, segment_file, write_file};
 use crate::signal::{
-    Block, BlockInfo, Column, Error, Event, OnFile, Result, Scale, Storage, Stream,
+    Block, BlockInfo, Column, Error, ErrorKind, Event, OnFile, Result, Scale, Storage, Stream,
 };
 
 pub const PACKAGE: &str = "datapackage.json";
@@ -77,6 +77,27 @@ pub fn is_dataset(path: &Path) -> bool {
     path.join(PACKAGE).is_file() && path.join(CAPTURES).is_dir()
 }
 
+/// Names the cause where Git has rewritten a dataset's text files, all of whose sums then fail.
+pub fn refuse_changed_line_endings(dataset: &Path) -> Result<()> {
+    let entries = fs::read_dir(dataset.join(CAPTURES)).into_iter().flatten().flatten();
+    let manifest = entries.map(|entry| entry.path().join(MANIFEST)).find(|it| it.is_file());
+    // We write none, and JSON escapes one within a text.
+    if manifest
+        .is_some_and(|it| fs::read(it).is_ok_and(|bytes| bytes.windows(2).any(|it| it == b"\r\n")))
+    {
+        return Err(ErrorKind::Damaged.error(
+            format!(
+                "the line endings in {} were changed to CRLF, as Git's `core.autocrlf` does, so its \
+                 checksums fail",
+                dataset.display()
+            ),
+            "clone it again with `git clone -c core.autocrlf=false`; its maker can prevent this by \
+             committing a .gitattributes with the line `* -text` beside datapackage.json",
+        ));
+    }
+    Ok(())
+}
+
 /// A dataset's captures in order of name; or else the path itself.
 pub fn captures_in(path: &Path) -> Result<Vec<PathBuf>> {
     if !is_dataset(path) {
@@ -91,6 +112,7 @@ pub fn captures_in(path: &Path) -> Result<Vec<PathBuf>> {
         found.extend(entry.join(MANIFEST).exists().then_some(entry));
     }
     found.sort();
+    refuse_changed_line_endings(path)?;
     if found.is_empty() { Err(damaged(path, "it holds no capture")) } else { Ok(found) }
 }
 
@@ -189,7 +211,8 @@ impl Tables {
             events.extend(more.ok_or_else(|| damaged(path, "its events cannot be read"))?);
         }
         events.sort_by_key(|event| event.start_ns);
-        Ok(events)
+        // Unchecked events are held against the dataset's own tables, name for name.
+        Ok(if self.is_checked { super::events::without_secrets(events) } else { events })
     }
 }
 

@@ -29,7 +29,8 @@ pub use destination::{
 pub use disk::DiskFault;
 pub use events::EventWriter;
 pub use exported::{
-    CAPTURES, EVENTS_TABLE, FileNames, PACKAGE, captures_in, is_dataset, sample_tables,
+    CAPTURES, EVENTS_TABLE, FileNames, PACKAGE, captures_in, is_dataset,
+    refuse_changed_line_endings, sample_tables,
 };
 pub use manifest::{Ending, Manifest, Monitored, SourceFile};
 pub use parquet_file::{ParquetFile, unpanicking};

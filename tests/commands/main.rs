@@ -21,6 +21,7 @@ mod probes;
 mod profilers;
 mod publish;
 mod run;
+mod secrets;
 mod sensor;
 #[path = "../support/mod.rs"]
 mod support;

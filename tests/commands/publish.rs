@@ -18,7 +18,7 @@ fn with_run() -> (Folder, Value) {
     (folder, analysis)
 }
 
-fn files(root: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+pub fn files(root: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     let entries = fs::read_dir(root).unwrap().map(|it| it.unwrap().path());
     let within = |path: PathBuf| {
         match path.is_dir() {
@@ -136,8 +136,8 @@ fn an_anonymous_dataset_names_no_serial_number_or_path_and_still_verifies() {
     let holds = |set: &str, words: &str| {
         files(&folder.path(set)).values().any(|it| String::from_utf8_lossy(it).contains(words))
     };
-    folder.json("export run --out open --csv");
-    folder.json("export run --out set --csv --anonymize");
+    folder.json("export run --out open --csv --include-free-text");
+    folder.json("export run --out set --csv --include-free-text --anonymize");
     assert!(holds("open", "SN778899") && holds("open", "someuser") && !holds("open", "hunter2"));
     assert!(["SN778899", "someuser", "/home", "hunter2"].iter().all(|it| !holds("set", it)));
     folder.json("verify set");
@@ -227,4 +227,31 @@ fn a_dataset_of_format_1_still_opens_and_verifies() {
         of("analyze", &set)["kernels"],
         of("analyze", &fixture("format-1/capture"))["kernels"]
     );
+}
+
+#[test]
+fn a_dataset_survives_git_and_its_owners_files() {
+    let (folder, _) = with_run();
+    let exported = folder.json("export run --out set --csv");
+    assert_eq!(list(&exported["files"]).len() + 1, files(&folder.path("set")).len());
+    folder.write("set/LICENSE", "Free to all.\n");
+    let git = |line: &str| {
+        let mut git = std::process::Command::new("git");
+        git.args(["-c", "user.name=a", "-c", "user.email=a@example.org"]).args(line.split(' '));
+        assert!(git.current_dir(folder.path("set")).output().unwrap().status.success(), "{line}");
+    };
+    ["init", "add .", "commit -m one", "clone -c core.autocrlf=true . ../clone"]
+        .into_iter()
+        .for_each(git);
+    assert_eq!(folder.json("verify clone")["energies"], 44);
+
+    // Earlier versions wrote none.
+    ["rm .gitattributes", "commit -m two", "clone -c core.autocrlf=true . ../changed"]
+        .into_iter()
+        .for_each(git);
+    for command in ["verify", "analyze"] {
+        folder.refuses(&format!("{command} changed"), &["CRLF", "core.autocrlf=false"]);
+    }
+    git("clone -c core.autocrlf=false . ../unchanged");
+    assert_eq!(folder.json("verify unchanged")["energies"], 44);
 }

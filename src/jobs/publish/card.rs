@@ -116,6 +116,8 @@ impl Card {
                 "The other files of a capture hold its scales and error terms, and let Wattbench \
                  open it. The command wattbench verify checks the sums and works every energy out \
                  again.",
+                "WITHHELD stands for free text that was not published, and REMOVED for a secret. A \
+                 number in brackets keeps apart texts that differed only in those.",
             ]
             .into_iter()
             .chain(self.is_anonymous.then_some(

@@ -11,7 +11,9 @@ use crate::formats::file_name;
 use crate::jobs::analyze::Choices;
 use crate::jobs::{Analyze, Control, ErrorKind, Result, Verified};
 use crate::signal::Warnings;
-use crate::store::{CAPTURES, Capture, EVENTS_TABLE, ParquetFile, captures_in};
+use crate::store::{
+    CAPTURES, Capture, EVENTS_TABLE, ParquetFile, captures_in, refuse_changed_line_endings,
+};
 
 const MAX_NAMED: usize = 8;
 
@@ -59,6 +61,7 @@ fn recompute(root: &Path, found: &mut Vec<String>, control: &Control) -> Result<
 pub fn check_dataset(root: &Path, control: &Control) -> Result<Verified> {
     let (package, mut warnings, mut differing) =
         (Package::read(root)?, Warnings::default(), Vec::new());
+    refuse_changed_line_endings(root)?;
     let mut faults = package.check_sums(root, control)?;
     let mut verified = Verified {
         complete: true,

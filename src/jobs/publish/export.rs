@@ -3,9 +3,12 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::card::{self, Card};
+use super::study::name_of;
 use super::tables::Tables;
 use super::{EnergySource, Study, perfetto};
-use crate::dataset::{Credits, EXAMPLE, Package, Privacy, Shelf, sha256_of_file};
+use crate::dataset::{
+    Credits, Disclosure, EXAMPLE, GIT_ATTRIBUTES, Package, Privacy, Shelf, sha256_of_file,
+};
 use crate::jobs::{Analyze, Control, Error, Result};
 use crate::signal::{OnFile, Warnings};
 use crate::store::{Capture, Destination, FileNames, captures_in, check_output, write_file};
@@ -37,6 +40,9 @@ pub struct Export {
     pub csv: bool,
     /// Whether to leave out host names, user names, paths, serial numbers and UUIDs.
     pub anonymize: bool,
+    /// Whether to publish what is otherwise withheld: commands' arguments, options, notes, columns
+    /// of text and whole messages. [`export_preview`] lists it.
+    pub include_free_text: bool,
     /// The title, authors, licence and citation.
     pub credits: Credits,
     /// How each capture is analysed; its `capture` is not used. The dataset keeps these choices.
@@ -75,8 +81,50 @@ pub struct Exported {
     pub bytes: u64,
     /// Of `datapackage.json`, which has the sum of every other file; or of the trace.
     pub sha256: String,
+    /// The free text that it holds, and the places from which text was withheld.
+    #[serde(flatten)]
+    pub disclosure: Disclosure,
     /// Reasons for caution.
     pub warnings: Vec<String>,
+}
+
+/// What [`export`] would publish.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct ExportPreview {
+    /// As in [`Exported`].
+    #[serde(flatten)]
+    pub disclosure: Disclosure,
+    /// Reasons for caution.
+    pub warnings: Vec<String>,
+}
+
+/// The captures that are named, and how their text is treated.
+fn sources(request: &Export) -> Result<(Vec<PathBuf>, Privacy)> {
+    let paths =
+        request.captures.iter().map(|it| captures_in(it)).collect::<Result<Vec<_>>>()?.concat();
+    let mut seen = std::collections::HashSet::new();
+    if let Some(twice) = paths.iter().find(|it| it.canonicalize().is_ok_and(|it| !seen.insert(it)))
+    {
+        return Err(Error::input(
+            format!("{} is named twice", twice.display()),
+            "name each capture once",
+        ));
+    } else if paths.is_empty() {
+        return Err(Error::input("there is no capture to export", "name at least one"));
+    }
+    let captures = paths.iter().map(|it| Capture::open(it));
+    let privacy = Privacy::new(request.anonymize, request.include_free_text, captures)?;
+    Ok((paths, privacy))
+}
+
+/// The text that comes from the request, and not from within a capture.
+fn own_text(request: &Export, paths: &[PathBuf], privacy: &Privacy) -> Disclosure {
+    let (mut disclosure, credits) = (Disclosure::default(), &request.credits);
+    paths.iter().for_each(|path| disclosure.add("capture", &privacy.name(&name_of(path))));
+    let given = [&credits.title, &credits.license, &credits.citation].into_iter().flatten();
+    given.chain(&credits.authors).for_each(|text| disclosure.add("credits", text));
+    disclosure
 }
 
 fn write_dataset(
@@ -90,9 +138,9 @@ fn write_dataset(
         (Shelf::new(root, request.csv), Tables::default(), Card::default());
     let (mut exported, mut warnings, mut taken) =
         (Exported::default(), Warnings::default(), FileNames::default());
+    exported.disclosure = own_text(request, paths, privacy);
     // In the order of their folders, whatever order they were named in.
-    let mut named =
-        Vec::from_iter(paths.iter().map(|it| (privacy.anonymous(&super::study::name_of(it)), it)));
+    let mut named = Vec::from_iter(paths.iter().map(|it| (privacy.name(&name_of(it)), it)));
     named.sort();
     let mut named = Vec::from_iter(named.into_iter().map(|(name, path)| (taken.next(&name), path)));
     named.sort();
@@ -102,12 +150,13 @@ fn write_dataset(
         let study = Study::prepare(path, &request.analyze, request.measured_by, privacy, control)
             .map_err(in_place)?;
         let study = Study { name, ..study };
-        study.write_capture(root, &mut shelf, privacy, control).map_err(in_place)?;
+        study.write_capture(root, &mut shelf, control).map_err(in_place)?;
         tables.add(&study, control)?;
         card.add(&study, control)?;
         let prefix = if paths.len() > 1 { format!("{}: ", study.name) } else { String::new() };
         study.warnings.iter().for_each(|it| warnings.add(format!("{prefix}{it}")));
         exported.simulated |= study.is_simulated();
+        exported.disclosure.merge(study.disclosure);
         exported.captures.push(study.name);
     }
     let mut of_tables = Warnings::default();
@@ -118,6 +167,7 @@ fn write_dataset(
     let text = card.finish(credits, &title, &shelf.written, &splits, &of_tables);
     write_file(&root.join("README.md"), text.as_bytes(), false)?;
     write_file(&root.join("example.py"), EXAMPLE.as_bytes(), false)?;
+    write_file(&root.join(GIT_ATTRIBUTES.0), GIT_ATTRIBUTES.1.as_bytes(), false)?;
     warnings.add_all(of_tables);
     if credits.license.is_none() {
         warnings.add(
@@ -151,8 +201,11 @@ fn write_trace(
     let study = Study::prepare(path, &request.analyze, request.measured_by, privacy, control)?;
     let (out, mut warnings) = (&request.out, study.warnings.clone());
     warnings.extend(perfetto::write(&study, out, request.force, control)?);
+    let mut disclosure = own_text(request, paths, privacy);
+    disclosure.merge(study.disclosure.clone());
     Ok(Exported {
         simulated: study.is_simulated(),
+        disclosure,
         out: out.clone(),
         captures: vec![study.name],
         files: vec![crate::formats::file_name(out)],
@@ -169,19 +222,7 @@ pub fn export(request: &Export, control: &Control) -> Result<Exported> {
         ExportFormat::Dataset => Some(Destination::claim_for_dataset(&request.out, request.force)?),
         ExportFormat::Perfetto => check_output(&request.out, request.force).map(|()| None)?,
     };
-    let paths =
-        request.captures.iter().map(|it| captures_in(it)).collect::<Result<Vec<_>>>()?.concat();
-    let mut seen = std::collections::HashSet::new();
-    if let Some(twice) = paths.iter().find(|it| it.canonicalize().is_ok_and(|it| !seen.insert(it)))
-    {
-        return Err(Error::input(
-            format!("{} is named twice", twice.display()),
-            "name each capture once",
-        ));
-    } else if paths.is_empty() {
-        return Err(Error::input("there is no capture to export", "name at least one"));
-    }
-    let privacy = Privacy::new(request.anonymize, paths.iter().map(|it| Capture::open(it)))?;
+    let (paths, privacy) = sources(request)?;
     let Some(destination) = destination else {
         return write_trace(request, &paths, &privacy, control);
     };
@@ -190,4 +231,18 @@ pub fn export(request: &Export, control: &Control) -> Result<Exported> {
         write_dataset(request, &paths, &privacy, root, control).map(|it| exported = it)
     })?;
     Ok(Exported { out: request.out.clone(), ..exported })
+}
+
+/// Lists the free text that [`export`] would publish, and writes nothing. A report or a trace holds
+/// no text of its capture beyond this.
+pub fn export_preview(request: &Export, control: &Control) -> Result<ExportPreview> {
+    let (paths, privacy) = sources(request)?;
+    let (mut disclosure, mut warnings) = (own_text(request, &paths, &privacy), Warnings::default());
+    for (done, path) in paths.iter().enumerate() {
+        control.step("reading the text", done, paths.len())?;
+        let (capture, _, of_capture) = Study::screened(path, &request.analyze, &privacy)?;
+        disclosure.merge(of_capture);
+        warnings.add_all(capture.warnings().into_list());
+    }
+    Ok(ExportPreview { disclosure, warnings: warnings.into_list() })
 }

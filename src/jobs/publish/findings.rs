@@ -15,6 +15,7 @@ use crate::jobs::{
     model_validate,
 };
 use crate::report::{Chart, Page, Style};
+use crate::store::Capture;
 use crate::view::circuit::pictures_of;
 use crate::view::models::workloads;
 
@@ -159,11 +160,14 @@ impl Study {
             &ModelValidate::new(Predicted::Model(model.to_owned()), self.capture.root()),
             control,
         )?;
-        let anonymous =
-            |texts: &[String]| Vec::from_iter(texts.iter().map(|it| privacy.anonymous(it)));
-        let mut warnings = anonymous(&found.warnings);
+        let public = |texts: &[String]| Vec::from_iter(texts.iter().map(|it| privacy.name(it)));
+        // The model read the capture as it is stored, whose warnings may quote what is withheld.
+        let stored = Capture::open(self.capture.root())?.warnings().into_list();
+        let mut warnings = found.warnings.clone();
+        warnings.retain(|warning| !stored.iter().any(|it| warning.contains(it)));
+        let mut warnings = public(&warnings);
         warnings.retain(|it| !self.warnings.contains(it));
-        page.heading(privacy.anonymous(&format!("The model {}", crate::formats::file_name(model))));
+        page.heading(format!("The model {}", privacy.name(&crate::formats::file_name(model))));
         page.paragraph(
             "Its errors against this capture's default power. Only those on held-out workloads \
              tell how it will do on others.",
@@ -171,7 +175,7 @@ impl Study {
         for sheet in
             found.sheets().into_iter().chain([workloads(&found.workloads, WORST_WORKLOADS)])
         {
-            page.table(&sheet.headings, 1, sheet.rows.iter().map(|it| anonymous(it)));
+            page.table(&sheet.headings, 1, sheet.rows.iter().map(|it| public(it)));
         }
         page.list(warnings.clone());
         let points = Vec::from_iter(

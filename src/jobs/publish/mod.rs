@@ -18,6 +18,8 @@ mod tables;
 
 pub(super) use check::check_dataset;
 pub use curves::EnergySource;
-pub use export::{Export, ExportFormat, Exported, export};
+pub use export::{Export, ExportFormat, ExportPreview, Exported, export, export_preview};
 pub use report::{Report, Reported, report};
 pub(super) use study::{Results, Study};
+
+pub use crate::dataset::{Disclosure, FreeText};

@@ -23,6 +23,8 @@ pub struct Report {
     /// As in [`Export`](super::Export).
     pub anonymize: bool,
     /// Likewise.
+    pub include_free_text: bool,
+    /// Likewise.
     pub credits: Credits,
     /// Likewise.
     pub measured_by: Option<EnergySource>,
@@ -56,7 +58,11 @@ pub struct Reported {
 pub fn report(request: &Report, control: &Control) -> Result<Reported> {
     check_output(&request.out, request.force)?;
     let (path, credits) = (&request.analyze.capture, &request.credits);
-    let privacy = Privacy::new(request.anonymize, [Capture::open(path)].into_iter())?;
+    let privacy = Privacy::new(
+        request.anonymize,
+        request.include_free_text,
+        [Capture::open(path)].into_iter(),
+    )?;
     let study = Study::prepare(path, &request.analyze, request.measured_by, &privacy, control)?;
     let (mut page, mut warnings) = (Page::default(), study.warnings.clone());
     let made = format!("Captured {}", study.capture.manifest().created_utc);

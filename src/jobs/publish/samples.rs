@@ -9,13 +9,13 @@ use arrow_schema::{DataType, Field, Schema};
 
 use super::Study;
 use crate::analysis::power::Power;
-use crate::dataset::{Privacy, Rows, Shelf, field};
-use crate::jobs::notes::{self, NOTES_FILE};
+use crate::dataset::{Rows, Shelf, field};
+use crate::jobs::notes::NOTES_FILE;
 use crate::jobs::{Control, Error, Result};
 use crate::signal::{
     Block, BlockInfo, Column, Linear, Reading, Scale, Source, Storage, Stream, seconds_between,
 };
-use crate::store::{Attachment, CAPTURES, EVENTS_TABLE, sample_tables, write_file};
+use crate::store::{CAPTURES, EVENTS_TABLE, sample_tables, write_file};
 
 /// The columns of one stream's table.
 struct Layout<'a> {
@@ -233,7 +233,6 @@ impl Study {
         &self,
         dataset: &Path,
         shelf: &mut Shelf<'_>,
-        privacy: &Privacy,
         control: &Control,
     ) -> Result<()> {
         let (capture, folder) = (&self.capture, format!("{CAPTURES}/{}", self.name));
@@ -247,14 +246,12 @@ impl Study {
             "What the target did",
             &self.events_table()?,
         )?;
-        for attachment in Attachment::ALL {
-            capture
-                .attachment(attachment)?
-                .map_or(Ok(()), |it| attachment.write(&root, &it.text, false))?;
+        // Only what was screened is written, and nothing from the capture's folder.
+        for (attachment, text) in &capture.amendments.attachments {
+            attachment.write(&root, text, false)?;
         }
-        let (document, notes) = notes::read(capture)?;
-        if !notes.notes.is_empty() {
-            write_file(&root.join(NOTES_FILE), privacy.toml(&document, true)?.as_bytes(), false)?;
+        if let Some(notes) = &capture.amendments.notes {
+            write_file(&root.join(NOTES_FILE), notes.as_bytes(), false)?;
         }
         let choices = serde_json::json!(self.choices).as_object().cloned().unwrap_or_default();
         capture.index_tables(&root, blocks, choices)

@@ -5,15 +5,16 @@ use std::path::Path;
 use super::{EnergySource, axes::Axes};
 use crate::analysis::align::evidence::Evidence;
 use crate::calibration::Circuit;
-use crate::dataset::Privacy;
+use crate::dataset::{Disclosure, Privacy};
 use crate::jobs::analyze::{Choices, inspect_open};
 use crate::jobs::circuit::applied_circuit;
 use crate::jobs::info::info_of;
+use crate::jobs::notes;
 use crate::jobs::sensor::certified;
 use crate::jobs::summarize::summarize_open;
 use crate::jobs::{Analysis, Analyze, Control, Error, ErrorKind, Info, Result, Summary};
 use crate::signal::strict_toml::Document;
-use crate::signal::{Source, Warnings};
+use crate::signal::{Source, Storage, Warnings};
 use crate::store::{Attachment, Capture};
 
 pub enum Results {
@@ -34,6 +35,8 @@ pub struct Study {
     pub info: Info,
     pub axes: Axes,
     pub warnings: Vec<String>,
+    /// What it has of the capture's free text, if it is to be published.
+    pub disclosure: Disclosure,
 }
 
 /// What a capture is called.
@@ -70,14 +73,13 @@ impl Results {
 }
 
 impl Study {
-    /// The options become part of the capture in memory, so that a copy of it needs none.
-    pub fn prepare(
+    /// The capture as it may be published. The options become part of it in memory, so that a copy
+    /// of it needs none.
+    pub fn screened(
         path: &Path,
         request: &Analyze,
-        measured_by: Option<EnergySource>,
         privacy: &Privacy,
-        control: &Control,
-    ) -> Result<Self> {
+    ) -> Result<(Capture, Choices, Disclosure)> {
         let mut capture = Capture::open(path)?;
         if let Some(path) = &request.circuit {
             let document = Document::read(path)?;
@@ -95,18 +97,30 @@ impl Study {
             let text = certified::to_text(&certified::read(&request.certificates)?)?;
             capture.amendments.attachments.insert(Attachment::SensorCertificates, text);
         }
-        privacy.apply(&mut capture)?;
+        let (document, notes) = notes::read(&capture)?;
+        capture.amendments.notes = (!notes.notes.is_empty()).then_some(document.text);
         let mut choices = Choices::of(request, &capture);
-        choices.power = choices.power.map(|it| privacy.anonymous(&it));
+        let disclosure = privacy.apply(&mut capture, choices.power.as_mut())?;
+        Ok((capture, choices, disclosure))
+    }
+
+    /// Of the capture as it may be published.
+    pub fn prepare(
+        path: &Path,
+        request: &Analyze,
+        measured_by: Option<EnergySource>,
+        privacy: &Privacy,
+        control: &Control,
+    ) -> Result<Self> {
+        let (capture, mut choices, disclosure) = Self::screened(path, request, privacy)?;
         choices.measured_by = measured_by.or(choices.measured_by);
         choices.anonymous |= privacy.is_anonymous();
         let is_asked =
             request.power.is_some() || request.align.is_some() || request.device.is_some();
-        let study =
-            Self::new(privacy.anonymous(&name_of(capture.root())), capture, choices, control)?;
+        let study = Self::new(privacy.name(&name_of(capture.root())), capture, choices, control)?;
         match study.results {
             Results::None(error) if is_asked && !study.info.events.is_empty() => Err(error),
-            _ => Ok(study),
+            _ => Ok(Self { disclosure, ..study }),
         }
     }
 
@@ -117,7 +131,13 @@ impl Study {
         choices: Choices,
         control: &Control,
     ) -> Result<Self> {
-        let (info, mut evidence) = (info_of(&capture, control)?, Evidence::default());
+        let (mut info, mut evidence) = (info_of(&capture, control)?, Evidence::default());
+        // The index still counts the numbers that are left out.
+        for &(stream, channel) in &capture.amendments.blanked {
+            if capture.contents().streams[stream].channels[channel].storage == Storage::Number {
+                info.streams[stream].channels[channel].missing = info.streams[stream].samples;
+            }
+        }
         let request = Analyze {
             power: choices.power.clone(),
             align: choices.align,
@@ -149,6 +169,7 @@ impl Study {
             info,
             axes: Axes::default(),
             warnings: Vec::new(),
+            disclosure: Disclosure::default(),
         };
         study.axes = Axes::of(&study, &mut warnings, control)?;
         study.warn_of_labels(&mut warnings)?;

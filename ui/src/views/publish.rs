@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use egui::{CentralPanel, Grid, ScrollArea, Ui};
-use wattbench::jobs::{self, Credits, EnergySource, Export, ExportFormat, Report};
+use wattbench::jobs::{self, Credits, EnergySource, Export, ExportFormat, ExportPreview, Report};
 use wattbench::view::captures_in;
 
 use crate::capture::Opened;
@@ -12,6 +12,9 @@ use crate::files::{Pick, path_field, typed_path};
 use crate::job::Job;
 use crate::widgets::{self, filled, listed};
 use crate::workspace::{Action, Workspace};
+
+/// A traced program may have thousands of names.
+const MAX_SHOWN_TEXTS: usize = 100;
 
 /// Where it went, and its warnings.
 type Written = Job<(PathBuf, Vec<String>)>;
@@ -29,6 +32,10 @@ pub struct PublishView {
     license: String,
     citation: String,
     anonymize: bool,
+    include_free_text: bool,
+    preview: Job<ExportPreview>,
+    /// The captures and the two choices of privacy that the preview is for.
+    previewed: Option<(Vec<PathBuf>, [bool; 2])>,
     measured_by: Option<EnergySource>,
     replaces: bool,
     model: String,
@@ -92,6 +99,7 @@ impl PublishView {
             .each("--citation", citation)
             .each("--measured-by", self.measured_by.as_ref().map(spelled))
             .flag("--anonymize", self.anonymize)
+            .flag("--include-free-text", self.include_free_text)
             .flag("--force", self.replaces)
     }
 
@@ -108,7 +116,43 @@ impl PublishView {
             &mut self.anonymize,
             "Leave out host names, user names, paths, serial numbers and UUIDs",
         );
+        ui.checkbox(
+            &mut self.include_free_text,
+            "Also publish commands' arguments, options, notes, columns of text and whole messages",
+        );
         ui.checkbox(&mut self.replaces, "Replace an output that exists");
+    }
+
+    fn show_free_text(&mut self, ui: &mut Ui, opened: &Opened) {
+        widgets::section(ui, "Free text that will be published");
+        let captures = [std::slice::from_ref(&opened.path), &self.others].concat();
+        let wanted = Some((captures.clone(), [self.anonymize, self.include_free_text]));
+        if self.previewed != wanted {
+            self.previewed = wanted;
+            let mut request = Export::new(captures, "");
+            request.anonymize = self.anonymize;
+            request.include_free_text = self.include_free_text;
+            let command = self.command("export", opened, &self.others).flag("--preview", true);
+            self.preview
+                .start(ui.ctx(), command, move |control| jobs::export_preview(&request, control));
+        }
+        self.preview.has_just_ended();
+        self.preview.show(ui);
+        let Some(preview) = self.preview.value().filter(|_| !self.preview.is_running()) else {
+            return;
+        };
+        for (place, texts) in preview.disclosure.by_place() {
+            let shown = &texts[..texts.len().min(MAX_SHOWN_TEXTS)];
+            let more = match texts.len() - shown.len() {
+                0 => String::new(),
+                count => format!(", and {count} more that the command lists with --json"),
+            };
+            ui.label(format!("{place}: {}{more}", shown.join(", ")));
+        }
+        let withheld = Vec::from_iter(preview.disclosure.withheld.iter().map(String::as_str));
+        if !withheld.is_empty() {
+            widgets::hint(ui, &format!("Withheld: {}.", withheld.join(", ")));
+        }
     }
 
     fn show_report(&mut self, ui: &mut Ui, opened: &Opened) {
@@ -128,6 +172,7 @@ impl PublishView {
                 (opened.options.clone(), model, self.credits());
             (request.anonymize, request.measured_by, request.force) =
                 (self.anonymize, self.measured_by, self.replaces);
+            request.include_free_text = self.include_free_text;
             let work =
                 move |control: &_| jobs::report(&request, control).map(|it| (it.out, it.warnings));
             self.outputs[0].job.start(ui.ctx(), command, work);
@@ -149,6 +194,7 @@ impl PublishView {
                 (opened.options.clone(), format, csv, self.credits());
             (request.anonymize, request.measured_by, request.force) =
                 (self.anonymize, self.measured_by, self.replaces);
+            request.include_free_text = self.include_free_text;
             let work =
                 move |control: &_| jobs::export(&request, control).map(|it| (it.out, it.warnings));
             self.outputs[number].job.start(ui.ctx(), command, work);
@@ -201,6 +247,7 @@ impl PublishView {
                 self.show_export(ui, opened, ExportFormat::Dataset);
                 widgets::section(ui, "Trace for Perfetto");
                 self.show_export(ui, opened, ExportFormat::Perfetto);
+                self.show_free_text(ui, opened);
             });
         });
     }
