@@ -19,6 +19,7 @@ use crate::signal::{OnFile, Result};
 /// A row group is what a reader must hold, so it is bounded both ways.
 const GROUP_ROWS: usize = 1 << 16;
 const GROUP_CELLS: usize = 1 << 20;
+const GROUP_TEXT_BYTES: usize = 64 << 20;
 
 /// Each table's description and columns, by its path without the extension.
 pub type Written = BTreeMap<String, (String, SchemaRef)>;
@@ -34,6 +35,8 @@ pub struct TableWriter {
     path: PathBuf,
     parquet: ArrowWriter<File>,
     csv: Option<csv::Writer<File>>,
+    /// In the group that is being written.
+    text_bytes: usize,
 }
 
 /// As in our other CSV files, with the unit in brackets.
@@ -79,7 +82,7 @@ impl<'a> Shelf<'a> {
             if let Some(csv) = &mut csv {
                 csv.write_record(schema.fields().iter().map(|it| csv_heading(it)))?;
             }
-            io::Result::Ok(TableWriter { path: path.clone(), parquet, csv })
+            io::Result::Ok(TableWriter { path: path.clone(), parquet, csv, text_bytes: 0 })
         };
         let writer = create().on_file("write", &path)?;
         self.written.insert(table.to_owned(), (about.to_owned(), schema));
@@ -100,8 +103,13 @@ impl TableWriter {
     pub fn write(&mut self, rows: &RecordBatch) -> Result<()> {
         let mut write = || {
             self.parquet.write(rows)?;
-            if self.parquet.in_progress_rows() >= GROUP_ROWS.min(GROUP_CELLS / rows.num_columns()) {
+            let texts = rows.columns().iter().filter_map(|it| it.as_string_opt::<i32>());
+            self.text_bytes += texts.flatten().flatten().map(str::len).sum::<usize>();
+            if self.parquet.in_progress_rows() >= GROUP_ROWS.min(GROUP_CELLS / rows.num_columns())
+                || self.text_bytes >= GROUP_TEXT_BYTES
+            {
                 self.parquet.flush()?;
+                self.text_bytes = 0;
             }
             if let Some(csv) = &mut self.csv {
                 for row in 0..rows.num_rows() {
@@ -114,7 +122,7 @@ impl TableWriter {
     }
 
     pub fn finish(self) -> Result<()> {
-        let Self { path, parquet, csv } = self;
+        let Self { path, parquet, csv, .. } = self;
         let finish = || {
             parquet.into_inner()?.sync_data()?;
             csv.map_or(Ok(()), |mut csv| csv.flush())

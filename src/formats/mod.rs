@@ -3,6 +3,7 @@
 //! `recognise` tells the format of a file of samples. Each format's module turns it into a
 //! `table::Table`, and `samples` stores any such table.
 
+mod bounded;
 mod cells;
 mod clipping;
 mod columns;

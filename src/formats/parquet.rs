@@ -7,16 +7,21 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::{Decimal128Type, Float16Type, Float32Type, Float64Type};
 use arrow_array::{Array, ArrayRef, RecordBatch, downcast_integer_array};
 use arrow_schema::{DataType, Field, TimeUnit};
+use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use parquet::errors::ParquetError;
+use parquet::file::metadata::ParquetMetaData;
 
 use super::cells::DecimalMark;
 use super::records::{Row, Text};
-use super::table::{Table, Traits};
+use super::table::{CHUNK_ROWS, Table, Traits};
 use crate::signal::{Error, OnFile, Result, units};
-use crate::store::unpanicking;
+use crate::store::{Expansion, Window, unpanicking};
 
 /// The key of a column's unit in its metadata.
 pub const UNIT: &str = "unit";
+
+const CHUNK: Window = Window { rows: CHUNK_ROWS, max_text_bytes: 16 << 20 };
 
 pub fn is_parquet(text: &Text) -> bool {
     text.start.starts_with(b"PAR1")
@@ -99,21 +104,41 @@ fn push_cell(array: &dyn Array, at: usize, row: &mut Row) {
     }
 }
 
+/// All of the file is checked first, so that a refusal comes at once.
+fn check_expansion(
+    file: &File,
+    metadata: &ParquetMetaData,
+    read: &ProjectionMask,
+) -> Result<(), ParquetError> {
+    let expansion = Expansion::of(file, metadata, CHUNK)?;
+    metadata.row_groups().iter().enumerate().try_for_each(|(number, group)| {
+        let columns = group.columns().iter().enumerate().filter(|it| read.leaf_included(it.0));
+        expansion.check(file, (number, group), columns.map(|it| it.1))
+    })
+}
+
 pub fn open(path: &Path) -> Result<Table> {
     let name = path.display().to_string();
     let invalid = move |error| {
+        let error = match error {
+            ParquetError::External(cause) => cause.to_string(),
+            other => other.to_string(),
+        };
         Error::input(
             format!("{name} cannot be read as Parquet: {error}"),
-            "write it again whole, compressed with snappy, zstd, gzip or lz4",
+            "write it again whole, compressed with snappy, zstd, gzip or lz4; if it expands too far and \
+             you trust it, save it as CSV",
         )
     };
     let file = File::open(path).on_file("open", path)?;
-    let builder =
-        unpanicking(|| ParquetRecordBatchReaderBuilder::try_new(file)).map_err(&invalid)?;
+    let builder = unpanicking(|| ParquetRecordBatchReaderBuilder::try_new(file.try_clone()?))
+        .map_err(&invalid)?;
     let (schema, rows) = (builder.schema().clone(), builder.metadata().file_metadata().num_rows());
     let (kept, left_out): (Vec<usize>, Vec<usize>) =
         (0..schema.fields().len()).partition(|&it| is_readable(schema.field(it).data_type()));
-    let mut batches = unpanicking(|| builder.build()).map_err(&invalid)?;
+    let read = ProjectionMask::roots(builder.parquet_schema(), kept.iter().copied());
+    unpanicking(|| check_expansion(&file, builder.metadata(), &read)).map_err(&invalid)?;
+    let mut batches = unpanicking(|| builder.with_projection(read).build()).map_err(&invalid)?;
     let headings = Vec::from_iter(kept.iter().map(|&it| heading(schema.field(it))));
     let traits = Traits { decimal: Some(DecimalMark::Point), ..Traits::of("Parquet") };
     let (mut columns, mut places, mut line) = (Vec::new(), 0..0, 0);
@@ -128,7 +153,7 @@ pub fn open(path: &Path) -> Result<Table> {
             let next: Option<RecordBatch> =
                 unpanicking(|| Ok(batches.next().transpose()?)).map_err(&invalid)?;
             let Some(batch) = next else { return Ok(false) };
-            columns = kept.iter().map(|&it| Cells::new(batch.column(it).clone())).collect();
+            columns = batch.columns().iter().cloned().map(Cells::new).collect();
             (places, found.share_read) = (0..batch.num_rows(), line as f64 / rows.max(1) as f64);
         }
     })?;

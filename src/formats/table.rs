@@ -16,7 +16,7 @@ const PREVIEW_ROWS: usize = 4096;
 /// The heading of a first column that was worked out here.
 pub const OWN_TIME: &str = "time [s]";
 
-const CHUNK_ROWS: usize = 4096;
+pub const CHUNK_ROWS: usize = 4096;
 
 /// What names a cell in a message.
 #[derive(Debug, Clone)]

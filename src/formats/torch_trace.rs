@@ -6,14 +6,19 @@ use std::path::Path;
 
 use serde::de::{Error as _, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
-use serde_json::Value;
+use serde_json::value::RawValue;
 
+use super::bounded::{Gunzip, Json};
 use crate::signal::{Error, Event, MAX_TRACED, OnFile, REGION, Result, TRACED, kernel_name};
+use crate::store::{MAX_HELD_BYTES, allowed_bytes};
+
+/// A number, in the entries that we read. In others it may be anything, which stays text.
+type Number = Option<Box<RawValue>>;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Arguments {
-    device: Value,
+    device: Number,
 }
 
 #[derive(Default, Deserialize)]
@@ -23,8 +28,8 @@ struct Entry {
     cat: String,
     name: String,
     /// In microseconds, as `dur` is.
-    ts: Value,
-    dur: Value,
+    ts: Number,
+    dur: Number,
     args: Option<Arguments>,
 }
 
@@ -38,8 +43,9 @@ struct Trace {
 }
 
 /// In two parts, since a float cannot hold Unix time in nanoseconds.
-fn to_ns(microseconds: &Value) -> Option<i64> {
-    let microseconds = microseconds.as_f64().filter(|value| *value >= 0.0)?;
+fn to_ns(microseconds: &Number) -> Option<i64> {
+    let microseconds =
+        microseconds.as_ref()?.get().parse().ok().filter(|value: &f64| *value >= 0.0)?;
     (microseconds as i64)
         .checked_mul(1000)?
         .checked_add((microseconds.fract() * 1e3).round() as i64)
@@ -56,13 +62,19 @@ impl<'de> Visitor<'de> for GpuEvents {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut entries: A) -> Result<Vec<Event>, A::Error> {
-        let mut events = Vec::new();
+        let (mut events, mut written_bytes, mut name_bytes) = (Vec::new(), 0, 0);
         while let Some(Entry { ph, cat, name, ts, dur, args }) = entries.next_element()? {
+            written_bytes += name.len() as u64;
             let (kind, name) = match (ph.as_str(), cat.to_lowercase().as_str()) {
                 ("X", "kernel") => (TRACED, kernel_name::plain(&name)),
                 ("X", "gpu_user_annotation") => (REGION, name),
                 _ => continue,
             };
+            // A mangled name is compressed too.
+            name_bytes += name.len() as u64;
+            if name_bytes > allowed_bytes(written_bytes).min(MAX_HELD_BYTES) {
+                return Err(A::Error::custom("its kernels' names take too much memory"));
+            }
             let times_ns = to_ns(&ts).zip(to_ns(&dur)).and_then(|(start_ns, length_ns)| {
                 Some((start_ns, start_ns.checked_add(length_ns)?))
             });
@@ -70,8 +82,9 @@ impl<'de> Visitor<'de> for GpuEvents {
                 A::Error::custom(format!("`{name:.60}` has no valid `ts` and `dur`"))
             })?;
             let mut event = Event::new(kind, name, start_ns, end_ns);
-            event.details.device =
-                args.and_then(|args| args.device.as_u64()).map(|index| index.to_string());
+            event.details.device = args
+                .and_then(|args| args.device?.get().parse::<u64>().ok())
+                .map(|index| index.to_string());
             events.push(event);
             if events.len() > MAX_TRACED {
                 return Err(A::Error::custom(format!("it has more than {MAX_TRACED} kernels")));
@@ -94,11 +107,11 @@ pub fn is_trace(path: &Path) -> bool {
 pub fn read_trace(path: &Path) -> Result<Vec<Event>> {
     let mut bytes: Box<dyn Read> = Box::new(File::open(path).on_file("open", path)?);
     if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz")) {
-        bytes = Box::new(flate2::read::MultiGzDecoder::new(bytes));
+        bytes = Box::new(Gunzip::new(bytes));
     }
     let text = encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(bytes);
     let Trace { trace_events: mut events, base_time_nanoseconds } =
-        serde_json::from_reader(BufReader::new(text)).map_err(|error| {
+        serde_json::from_reader(BufReader::new(Json::new(text))).map_err(|error| {
             Error::input(
                 format!("{} cannot be read as a torch.profiler trace: {error}", path.display()),
                 "use a whole file from `export_chrome_trace`, of a shorter run if it is too \

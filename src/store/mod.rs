@@ -7,9 +7,11 @@ mod contained;
 mod destination;
 mod disk;
 mod events;
+mod expansion;
 mod exported;
 mod index;
 mod manifest;
+mod page_header;
 mod parquet_file;
 mod reader;
 mod reopen;
@@ -28,6 +30,7 @@ pub use destination::{
 #[cfg(test)]
 pub use disk::DiskFault;
 pub use events::EventWriter;
+pub use expansion::{Expansion, FREE_BYTES, MAX_EXPANSION, MAX_HELD_BYTES, Window, allowed_bytes};
 pub use exported::{
     CAPTURES, EVENTS_TABLE, FileNames, PACKAGE, captures_in, is_dataset,
     refuse_changed_line_endings, sample_tables,

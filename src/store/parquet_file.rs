@@ -12,17 +12,20 @@ use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReader
 use parquet::errors::ParquetError;
 
 use super::damaged;
+use super::expansion::{Expansion, Window};
 use super::index::Extent;
 use super::reader::read_range;
 use crate::signal::{OnFile, Result};
 
 /// Far above what `export` writes, and low enough that a forged file cannot fill the memory.
 const MAX_GROUP_CELLS: u64 = 1 << 26;
+const WHOLE_GROUP: Window = Window { rows: usize::MAX, max_text_bytes: 256 << 20 };
 
 #[derive(Debug)]
 pub struct ParquetFile {
     path: PathBuf,
     metadata: ArrowReaderMetadata,
+    expansion: Expansion,
     /// The rows up to the end of each group.
     group_ends: Vec<u64>,
 }
@@ -40,7 +43,11 @@ fn guarded<T>(path: &Path, read: impl FnOnce(File) -> Result<T, ParquetError>) -
 
 impl ParquetFile {
     pub fn open(path: &Path) -> Result<Self> {
-        let metadata = guarded(path, |file| ArrowReaderMetadata::load(&file, Default::default()))?;
+        let (metadata, expansion) = guarded(path, |file| {
+            let metadata = ArrowReaderMetadata::load(&file, Default::default())?;
+            let expansion = Expansion::of(&file, metadata.metadata(), WHOLE_GROUP)?;
+            Ok((metadata, expansion))
+        })?;
         let (mut group_ends, mut end) = (Vec::new(), 0);
         for group in metadata.metadata().row_groups() {
             let rows = group.num_rows() as u64;
@@ -50,7 +57,7 @@ impl ParquetFile {
             end += rows;
             group_ends.push(end);
         }
-        Ok(Self { path: path.to_owned(), metadata, group_ends })
+        Ok(Self { path: path.to_owned(), metadata, expansion, group_ends })
     }
 
     pub fn path(&self) -> &Path {
@@ -88,6 +95,8 @@ impl ParquetFile {
         let columns = columns.start..columns.end.min(self.schema().fields().len());
         let rows = (self.group_ends[group] - self.first_row(group)) as usize;
         let batch = guarded(&self.path, |file| {
+            let about = self.metadata.metadata().row_group(group);
+            self.expansion.check(&file, (group, about), about.columns().iter())?;
             let reader =
                 ParquetRecordBatchReaderBuilder::new_with_metadata(file, self.metadata.clone());
             let wanted = ProjectionMask::roots(reader.parquet_schema(), columns);

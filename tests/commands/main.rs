@@ -7,6 +7,7 @@ mod budget;
 mod captures;
 mod circuit;
 mod energy;
+mod expansion;
 mod faults;
 mod import;
 mod importers;
