@@ -1,6 +1,7 @@
 //! What each column of a table of samples holds, and how its cells become values.
 
 use super::cells::{DecimalMark, is_absent, unreadable};
+use super::placeholders::{Limited, Placeholders};
 use super::records::text;
 use super::table::Table;
 use crate::signal::{Channel, Column, Error, Reading, Result, Storage, Warnings, units};
@@ -17,6 +18,7 @@ pub struct ColumnReader {
     pub channel: Channel,
     written_unit: String,
     pub factor_to_si: f64,
+    placeholders: Placeholders,
 }
 
 fn channel_name(written: &str, column: usize) -> String {
@@ -86,16 +88,22 @@ impl ColumnReader {
             channel.unknown_errors.push("calibration".to_owned());
         }
         let written_unit = written_unit.unwrap_or_default().to_owned();
-        Self { column, channel, written_unit, factor_to_si: si.map_or(1.0, |si| si.factor) }
+        Self {
+            column,
+            channel,
+            written_unit,
+            factor_to_si: si.map_or(1.0, |si| si.factor),
+            placeholders: Placeholders::default(),
+        }
     }
 
+    /// A number stays as it is written, until [`to_readings`].
     #[inline]
     pub fn push(&mut self, cell: &[u8], mark: DecimalMark, values: &mut Column) -> Result<()> {
         match values {
             Column::Numbers(numbers) => {
                 let number = mark.number(cell).filter(|number| number.abs() < OVERLOAD);
-                let number = number.map_or_else(|| self.unusual(cell, mark), Ok)?;
-                numbers.push(number * self.factor_to_si);
+                numbers.push(number.map_or_else(|| self.unusual(cell, mark), Ok)?);
             }
             Column::Texts(texts) => texts.push(text(cell)?.to_owned()),
             Column::Codes(_) | Column::Integers(_) => unreachable!("tables hold numbers and text"),
@@ -120,10 +128,40 @@ impl ColumnReader {
                 ));
             }
         };
-        let reasons = &mut self.channel.missing_reasons;
-        if reasons.len() < MAX_MISSING_REASONS || reasons.contains_key(reason) {
-            *reasons.entry(reason.to_owned()).or_default() += 1;
-        }
+        count_missing(&mut self.channel, reason);
         Ok(f64::NAN)
+    }
+}
+
+fn count_missing(channel: &mut Channel, reason: &str) {
+    let reasons = &mut channel.missing_reasons;
+    if reasons.len() < MAX_MISSING_REASONS || reasons.contains_key(reason) {
+        *reasons.entry(reason.to_owned()).or_default() += 1;
+    }
+}
+
+/// Turns the numbers that were pushed into readings in SI units. Those that are no readings become
+/// missing, with their reason.
+pub fn to_readings(readers: &mut [ColumnReader], limited: &mut [Limited], columns: &mut [Column]) {
+    for (reader, column) in readers.iter_mut().zip(&mut *columns) {
+        let Column::Numbers(values) = column else { continue };
+        let (unit, factor) = (reader.channel.unit.clone().unwrap_or_default(), reader.factor_to_si);
+        let note = |reason: &str| count_missing(&mut reader.channel, reason);
+        reader.placeholders.remove(values, &unit, factor, note);
+        values.iter_mut().for_each(|value| *value *= factor);
+    }
+    for limited in limited {
+        let numbers = |column: usize| match &columns[column] {
+            Column::Numbers(values) => Some(values.clone()),
+            _ => None,
+        };
+        let limits_w = Vec::from_iter(limited.limits.iter().copied().filter_map(numbers));
+        let Column::Numbers(powers_w) = &mut columns[limited.power] else { continue };
+        for (row, power_w) in powers_w.iter_mut().enumerate() {
+            if let Some(reason) = limited.objection(*power_w, limits_w.iter().map(|it| it[row])) {
+                count_missing(&mut readers[limited.power].channel, &reason);
+                *power_w = f64::NAN;
+            }
+        }
     }
 }

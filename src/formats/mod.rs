@@ -19,6 +19,7 @@ mod options;
 mod parquet;
 mod perf_stat;
 mod phases;
+mod placeholders;
 mod plain;
 mod pmt;
 mod powersensor3;

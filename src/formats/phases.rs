@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use super::cells::DecimalMark;
-use super::columns::ColumnReader;
+use super::columns::{ColumnReader, to_readings};
+use super::placeholders::Limited;
 use super::plain;
 use super::table::Traits;
 use super::times::time_column;
@@ -61,6 +62,8 @@ impl Phases {
             }
             Ok(())
         })?;
+        let mut limited = Limited::all(readers.iter().map(|it| &it.channel));
+        to_readings(&mut readers, &mut limited, &mut values);
         Ok(Self {
             file: places.file,
             lines,

@@ -3,11 +3,12 @@
 use std::path::Path;
 
 use super::cells::DecimalMark;
-use super::columns::ColumnReader;
+use super::columns::{ColumnReader, to_readings};
 use super::imported_stream::{ImportedStream, Wire};
 use super::marks::Labels;
 use super::nvidia_smi::Cards;
 use super::options::Options;
+use super::placeholders::Limited;
 use super::recognise;
 use super::records::{Row, file_name};
 use super::table::{Mark, Places, Table};
@@ -25,6 +26,7 @@ pub struct Parser {
     time_mark: DecimalMark,
     pub times: Times,
     pub readers: Vec<ColumnReader>,
+    limited: Vec<Limited>,
     block: Block,
     last_ns: Option<i64>,
     rows: u64,
@@ -81,6 +83,7 @@ impl Parser {
             is_even: table.traits.is_even || times.are_counted(),
             times,
             block: Block::empty(readers.iter().map(|it| it.channel.storage)),
+            limited: Limited::all(readers.iter().map(|it| &it.channel)),
             readers,
             last_ns: None,
             rows: 0,
@@ -107,6 +110,7 @@ impl Parser {
     }
 
     fn take(&mut self) -> Block {
+        to_readings(&mut self.readers, &mut self.limited, &mut self.block.columns);
         let empty = Block::empty(self.readers.iter().map(|it| it.channel.storage));
         std::mem::replace(&mut self.block, empty)
     }

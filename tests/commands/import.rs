@@ -182,3 +182,29 @@ fn bad_events_are_refused_with_their_line() {
     assert_eq!(info["events"], json!({ "kernel": 1, "phase": 1 }));
     assert_eq!(list(&info["streams"]).len(), 1);
 }
+
+#[test]
+fn placeholders_and_power_far_above_its_limit_are_missing_with_their_reasons() {
+    let row = |second: usize| {
+        let codes = ["-1", "65535", "9.91e37", "593", "4294967.295"];
+        let draw = if second % 4 == 2 { codes[second / 4] } else { "100" };
+        let clamp = ["0.4", "-0.7", "-1", "0.1"][second % 4];
+        format!("{second},{draw},115,600,{clamp}\n")
+    };
+    let header = "time [s],power.draw [W],power.limit [W],wall [W],clamp [A]\n";
+    let info = import(header.to_owned() + &String::from_iter((0..20).map(row)), "").unwrap();
+    let channel = |name| named(&info["streams"][0]["channels"], name);
+    assert!(channel("power.draw")["min"] == 100.0 && channel("power.draw")["max"] == 100.0);
+    assert_eq!(
+        channel("power.draw")["missing_reasons"],
+        json!({
+            "placeholder -1": 1,
+            "placeholder 65535": 1,
+            "placeholder 4294967.295": 1,
+            "overload": 1,
+            "far above the power limit of 115 W": 1,
+        })
+    );
+    assert!(channel("wall")["missing"] == 0 && channel("clamp")["missing"] == 0);
+    assert_eq!(channel("clamp")["min"], -1.0);
+}
