@@ -126,8 +126,8 @@ pub fn open(path: &Path) -> Result<Table> {
         };
         Error::input(
             format!("{name} cannot be read as Parquet: {error}"),
-            "write it again whole, compressed with snappy, zstd, gzip or lz4; if it expands too far and \
-             you trust it, save it as CSV",
+            "write it again whole, compressed with snappy, zstd, gzip or lz4; if it expands too \
+             far and you trust it, save it as CSV",
         )
     };
     let file = File::open(path).on_file("open", path)?;

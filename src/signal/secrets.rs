@@ -17,7 +17,8 @@ pub const WITHHELD: &str = "WITHHELD";
 
 /// A word of a key that ends so names a secret, as in `PGPASSWORD`.
 const SECRET_ENDINGS: &str = "password passwords passwd passphrase passcode pwd secret secrets \
-    credential credentials creds apikey accesskey secretkey privatekey authorization bearer cookie jwt";
+    credential credentials creds apikey accesskey secretkey privatekey authorization \
+    bearer cookie jwt";
 /// These, like any token or key, have ordinary meanings too, which the key's other words or a small
 /// number show.
 const DOUBTFUL_WORDS: &str =
@@ -26,11 +27,11 @@ const NO_KEYS: &str = "monkey donkey turkey hockey hotkey";
 /// With one of these, even `tokens` and `keys` are secrets.
 const OF_ACCESS: &str = "api access auth private";
 /// A key that ends in one of these describes a thing, and does not hold it.
-const PROPERTIES: &str = "size len length count bits bytes dim dims width heads type dtype kind mode \
-    format rate limit budget index idx latency ms memory cache";
+const PROPERTIES: &str = "size len length count bits bytes dim dims width heads type dtype kind \
+    mode format rate limit budget index idx latency ms memory cache";
 /// With one of these, a token is a model's, a key is a table's and a pass is an algorithm's.
-const OF_COMPUTING: &str = "max min num n per by sort group partition cache primary first last next \
-    eos bos pad unk mask sep cls stop forward backward";
+const OF_COMPUTING: &str = "max min num n per by sort group partition cache primary first last \
+    next eos bos pad unk mask sep cls stop forward backward";
 const PLAIN_VALUES: &str = "true false none null yes no on off forward backward fwd bwd";
 /// A number with no more digits is a count, under a doubtful key.
 const MAX_COUNT_DIGITS: usize = 3;
@@ -184,7 +185,7 @@ pub fn public_value(key: &str, value: &str, is_used_as_secret: bool) -> String {
     }
 }
 
-/// Whether these words of a command put the parameter where a secret goes, as `--token={name}` does.
+/// Whether a command's words put the parameter where a secret goes, as `--token={name}` does.
 pub fn takes_as_secret(words: &[String], parameter: &str) -> bool {
     let (line, place) = (words.join(" "), format!("{{{parameter}}}"));
     without_secrets(&line).matches(&place).count() < line.matches(&place).count()

@@ -87,8 +87,8 @@ pub fn refuse_changed_line_endings(dataset: &Path) -> Result<()> {
     {
         return Err(ErrorKind::Damaged.error(
             format!(
-                "the line endings in {} were changed to CRLF, as Git's `core.autocrlf` does, so its \
-                 checksums fail",
+                "the line endings in {} were changed to CRLF, as Git's `core.autocrlf` does, so \
+                 its checksums fail",
                 dataset.display()
             ),
             "clone it again with `git clone -c core.autocrlf=false`; its maker can prevent this by \

@@ -1,7 +1,7 @@
 //! The allow-list: the places in a capture whose text is published. Text anywhere else is withheld.
 //!
-//! A place is a file and the keys that lead to a value, as in `plan.kernels.name`. In the lists, `*`
-//! stands for any keys.
+//! A place is a file and the keys that lead to a value, as in `plan.kernels.name`. In the lists,
+//! `*` stands for any keys.
 
 use std::sync::LazyLock;
 

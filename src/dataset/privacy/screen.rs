@@ -226,7 +226,7 @@ impl<'a> Screen<'a> {
                     }
                 }
             }
-            // Only the target's facts have keys that are not ours, and numbers that are not checked.
+            // Only the target's facts may have numbers under keys that are not ours.
             (_, Value::Number(number)) if place.starts_with("manifest.target.") => {
                 return !is_secret(key, &number.to_string());
             }
