@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 
 use super::rows::DESCRIPTION;
 use super::table_writer::csv_heading;
-use super::{Written, sha256, sha256_of_file};
+use super::{GIT_ATTRIBUTES, Written};
 use crate::formats::UNIT;
 use crate::signal::{Control, Error, ErrorKind, OnFile, Result};
-use crate::store::{FileNames, PACKAGE, refuse_link, write_file};
+use crate::store::{FileNames, PACKAGE, put, refuse_link, sha256, sha256_of_file};
 
 /// Raised only when an older reader would misread a dataset.
 const FORMAT: u32 = 1;
@@ -63,7 +63,9 @@ fn files_in(root: &Path, folder: &str, found: &mut Vec<String>) -> Result<()> {
     entries.sort_by_key(fs::DirEntry::file_name);
     for entry in entries {
         let name = format!("{folder}{}", entry.file_name().display());
-        if entry.file_type().is_ok_and(|it| it.is_dir()) && name.split('/').count() < MAX_DEPTH {
+        // A hidden folder, such as `.git`, is another program's.
+        let is_entered = !name.starts_with('.') && name.split('/').count() < MAX_DEPTH;
+        if is_entered && entry.file_type().is_ok_and(|it| it.is_dir()) {
             files_in(root, &format!("{name}/"), found)?;
         } else if name != PACKAGE {
             found.push(name);
@@ -152,7 +154,7 @@ impl Package {
         package["wattbench"] = json!(Versions { format: FORMAT, method: METHOD, version });
         package["resources"] = resources.into();
         let text = format!("{package:#}\n");
-        write_file(&root.join(PACKAGE), text.as_bytes(), false)?;
+        put(&root.join(PACKAGE), text.as_bytes(), false)?;
         Ok((sha256(text.as_bytes()), files))
     }
 
@@ -189,6 +191,10 @@ impl Package {
         let mut faults = Vec::new();
         for (done, Resource { path: file, hash }) in self.resources.iter().enumerate() {
             control.step("checking the sums", done, self.resources.len())?;
+            // It holds no data, and both Git LFS and archives that drop hidden files change it.
+            if file == GIT_ATTRIBUTES.0 {
+                continue;
+            }
             let mut path = root.to_owned();
             for part in Path::new(file).components() {
                 let Component::Normal(part) = part else {

@@ -3,6 +3,7 @@
 //! `recognise` tells the format of a file of samples. Each format's module turns it into a
 //! `table::Table`, and `samples` stores any such table.
 
+mod bounded;
 mod cells;
 mod clipping;
 mod columns;
@@ -36,7 +37,7 @@ mod torch_trace;
 pub use cells::DecimalMark;
 pub use dates::DateOrder;
 pub use events::read_events;
-pub use marks::to_events;
+pub use marks::{MARK, to_events};
 pub use nsight::{Metric, read_metrics};
 pub use options::{ColumnMap, Options};
 pub use parquet::UNIT;

@@ -289,3 +289,34 @@ fn another_model_is_refused_before_it_is_set_up() {
         drive(link, &yokogawa, &Setup::default(), Arc::new(Ramps::default())).err().unwrap();
     assert!(refusal.cause.contains("no Yokogawa WT310") && refusal.cause.contains("HIOKI,3334"));
 }
+
+/// Ramps, but with -1 in place of the power.
+struct WithoutPower(Ramps);
+
+impl emulation::Signals for WithoutPower {
+    fn start(&mut self) {
+        self.0.start();
+    }
+
+    fn known_until_s(&mut self, wanted_s: f64) -> f64 {
+        self.0.known_until_s(wanted_s)
+    }
+
+    fn volts(&mut self, sample: u64, time_s: f64) -> [f64; emulation::CONVERTERS] {
+        let mut values = self.0.volts(sample, time_s);
+        values[0] = -1.0;
+        values
+    }
+}
+
+#[test]
+fn a_meters_placeholder_is_missing() {
+    let profile = Profile::find("examples/scpi-meter.toml", Path::new("")).unwrap();
+    let ramps = Ramps::default();
+    let signals = Box::new(WithoutPower(ramps.clone()));
+    let link = emulator(&profile, signals, Vec::new(), Default::default()).unwrap();
+    let mut driver = drive(link, &profile, &Setup::default(), Arc::new(ramps)).unwrap();
+    let Recorded { rows, missing, .. } = record(driver.as_mut(), 2.0);
+    assert!(!rows.is_empty() && rows.iter().all(|row| row.1[0].is_nan() && row.1[1] > 0.0));
+    assert_eq!(missing, vec!["placeholder"; rows.len()]);
+}

@@ -25,7 +25,7 @@ use crate::calibration::Drifts;
 use crate::signal::{
     ClockTie, KERNEL, MARKER, Source, Summary, TRACED, Warnings, seconds_between, to_ns,
 };
-use crate::store::{Attachment, Capture};
+use crate::store::{Attachment, Capture, Inputs};
 
 /// The most by which a computer's clock runs fast or slow.
 const MAX_HOST_DRIFT: f64 = 500e-6;
@@ -53,6 +53,10 @@ pub struct Analyze {
 }
 
 impl Analyze {
+    pub(super) fn inputs(&self) -> Inputs {
+        Inputs::of([&self.capture]).and(&self.circuit).and(&self.certificates)
+    }
+
     /// Analyses this capture with the defaults.
     pub fn new(capture: impl Into<PathBuf>) -> Self {
         Self { capture: capture.into(), ..Self::default() }
@@ -171,7 +175,7 @@ pub struct Analysis {
     /// Reasons for caution.
     pub warnings: Vec<String>,
     #[serde(skip)]
-    pub(super) inputs: crate::store::Inputs,
+    pub(super) inputs: Inputs,
 }
 
 fn markers(
@@ -372,7 +376,7 @@ pub(super) fn inspect_open(
     let capture = &*capture;
     let (contents, circuit) =
         (capture.contents(), chosen_circuit(request.circuit.as_deref(), capture, &mut warnings)?);
-    let inputs = crate::store::Inputs::of(&request.circuit).and(&request.certificates);
+    let inputs = request.inputs();
     let request = Choices::of(request, capture);
     let events = capture.events()?;
     let _room = Room::for_events(events.len());

@@ -8,7 +8,7 @@ use toml_edit::{ArrayOfTables, DocumentMut, Table, value};
 use super::{Error, Result};
 use crate::signal::strict_toml::{Document, FORMAT};
 use crate::signal::{Source, seconds_between};
-use crate::store::{Capture, put};
+use crate::store::{Capture, NOTES_FILE, put};
 
 /// Some words about a moment.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -41,8 +41,6 @@ struct NotesText {
     #[serde(default)]
     notes: Vec<Note>,
 }
-
-pub(super) use crate::store::NOTES_FILE;
 
 fn file(capture: &Capture) -> PathBuf {
     capture.root().join(NOTES_FILE)

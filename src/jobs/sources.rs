@@ -2,9 +2,8 @@
 
 use super::Result;
 use crate::bench::{Bench, Plan};
-use crate::dataset::{sha256, sha256_of_file};
 use crate::formats::file_name;
-use crate::store::SourceFile;
+use crate::store::{SourceFile, sha256, sha256_of_file};
 use crate::target::cuda::catalogue::SUITE_PTX;
 
 pub(super) fn of_plan(plan: &Plan, bench: &Bench) -> Result<Vec<SourceFile>> {

@@ -9,7 +9,7 @@ use super::locks::{ChangeLock, busy, is_locked, writer_lock};
 use super::output::{Inputs, folder_of, followed, real_path};
 use super::ownership::{Kind, refuse_inside};
 use super::scratch::{self, ScratchFolder};
-use super::{CaptureWriter, LOCK, MANIFEST, Manifest};
+use super::{CaptureWriter, GIT_ATTRIBUTES_FILE, LOCK, MANIFEST, Manifest};
 use crate::signal::{Error, ErrorKind, OnFile, Result};
 
 /// The folder within a capture that holds the recording that is to replace it.
@@ -86,7 +86,9 @@ impl Replaced {
         let _unchanging = ChangeLock::on(&root.join(manifest))?;
         let (old_files, mut new_files) = (self.kind.files(root)?, Vec::new());
         files_below(new, Path::new(""), &mut new_files).on_file("read", new)?;
-        new_files.retain(|file| file != Path::new(LOCK));
+        let is_kept = |name: &&str| root.join(name).exists();
+        let kept = Vec::from_iter([LOCK, GIT_ATTRIBUTES_FILE].into_iter().filter(is_kept));
+        new_files.retain(|file| !kept.iter().any(|name| file == Path::new(name)));
         new_files.sort_by_key(|file| file == manifest);
         let is_foreign = |path: &&Path| {
             let is_folder = path.is_dir() && !path.is_symlink();
@@ -112,7 +114,7 @@ impl Replaced {
         if self.kind == Kind::Capture {
             fs::create_dir_all(root.join("streams")).on_file("create", root)?;
         }
-        // Only its lock and empty folders are left.
+        // Nothing is left that the new result needs.
         let _ = fs::remove_dir_all(new);
         Ok(())
     }

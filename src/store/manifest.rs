@@ -24,15 +24,6 @@ pub enum Ending {
     Stopped(String),
 }
 
-impl Ending {
-    pub fn reason_mut(&mut self) -> Option<&mut String> {
-        match self {
-            Self::Complete => None,
-            Self::Stopped(reason) => Some(reason),
-        }
-    }
-}
-
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct StoredStream {
     #[serde(flatten)]

@@ -7,12 +7,14 @@ mod contained;
 mod destination;
 mod disk;
 mod events;
+mod expansion;
 mod exported;
 mod index;
 mod locks;
 mod manifest;
 mod output;
 mod ownership;
+mod page_header;
 mod parquet_file;
 mod reader;
 mod reopen;
@@ -31,15 +33,17 @@ pub use destination::{Destination, UNFINISHED, is_capture};
 #[cfg(test)]
 pub use disk::DiskFault;
 pub use events::EventWriter;
+pub use expansion::{Expansion, FREE_BYTES, MAX_EXPANSION, MAX_HELD_BYTES, Window, allowed_bytes};
 pub use exported::{
-    CAPTURES, EVENTS_TABLE, FileNames, PACKAGE, captures_in, is_dataset, sample_tables,
+    CAPTURES, EVENTS_TABLE, FileNames, PACKAGE, captures_in, is_dataset,
+    refuse_changed_line_endings, sample_tables,
 };
 pub use locks::{ChangeLock, is_locked};
 pub use manifest::{Ending, Manifest, Monitored, SourceFile, Started};
 pub use output::{Inputs, check_output, put, write_file};
 pub use parquet_file::{ParquetFile, unpanicking};
 pub use reader::Capture;
-pub use sha256::{sha256, sha256_of_file};
+pub use sha256::{Summing, sha256, sha256_of_file};
 pub use stream_writer::StreamWriter;
 pub use writer::CaptureWriter;
 
@@ -47,6 +51,8 @@ use crate::signal::{Error, ErrorKind};
 
 const MANIFEST: &str = "manifest.json";
 const LOCK: &str = "lock";
+/// Git LFS and users add to a dataset's, so it is neither checked nor replaced.
+pub const GIT_ATTRIBUTES_FILE: &str = ".gitattributes";
 pub const NOTES_FILE: &str = "notes/notes.toml";
 
 /// Files are numbered, so no name from a user or a manifest ever becomes a path.

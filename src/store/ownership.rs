@@ -6,7 +6,9 @@ use std::path::{Component, Path, PathBuf};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
-use super::{Attachment, CAPTURES, LOCK, MANIFEST, NOTES_FILE, PACKAGE, sha256_of_file};
+use super::{
+    Attachment, CAPTURES, GIT_ATTRIBUTES_FILE, LOCK, MANIFEST, NOTES_FILE, PACKAGE, sha256_of_file,
+};
 use crate::signal::{ErrorKind, Result};
 
 /// The folders in which a capture or a dataset keeps its own files.
@@ -105,7 +107,7 @@ impl Kind {
         let listing = parsed::<Listing>(&root.join(PACKAGE));
         for Listed { path, hash } in listing.into_iter().flat_map(|it| it.resources) {
             let path = root.join(path);
-            if !is_plain_file_in(root, &path) {
+            if !is_plain_file_in(root, &path) || path == root.join(GIT_ATTRIBUTES_FILE) {
                 continue;
             } else if hash.strip_prefix("sha256:") != Some(&sha256_of_file(&path)?) {
                 return Err(ErrorKind::Exists.error(

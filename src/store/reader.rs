@@ -15,6 +15,7 @@ use super::index::{Entry, Extent, HEADER_BYTES, decode_header, entry_bytes};
 use super::{
     Ending, Manifest, UNFINISHED, batch, damaged, events, is_capture, is_locked, segment_file,
 };
+use crate::signal::secrets::without_secrets;
 use crate::signal::{
     Block, BlockInfo, Column, Contents, Error, Event, Result, Rows, Source, Stream, Timing,
     Warnings,
@@ -208,7 +209,9 @@ impl Capture {
         }
         match &self.manifest.ending {
             Some(Ending::Complete) => {}
-            Some(Ending::Stopped(why)) => warnings.add(format!("the capture is incomplete: {why}")),
+            Some(Ending::Stopped(why)) => {
+                warnings.add(format!("the capture is incomplete: {}", without_secrets(why)))
+            }
             None if self.is_being_written() => warnings.add("the capture is still being written"),
             None => warnings.add("the capture is incomplete: its recording was killed"),
         }
@@ -218,7 +221,7 @@ impl Capture {
                  folder `{UNFINISHED}`"
             ));
         }
-        warnings.add_all(&self.manifest.warnings);
+        warnings.add_all(self.manifest.warnings.iter().map(|it| without_secrets(it)));
         warnings
     }
 
@@ -407,6 +410,6 @@ impl Source for Capture {
             }
         }
         all.sort_by_key(|event| event.start_ns);
-        Ok(all)
+        Ok(events::without_secrets(all))
     }
 }

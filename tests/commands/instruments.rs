@@ -51,6 +51,7 @@ fn a_daq_behind_its_emulator_is_recorded_until_it_is_unplugged() {
     assert!(info["simulated"] == true && list(&info["streams"][0]["channels"]).len() == 8);
     assert_near(&mean(&info, "input5"), 1.244, 0.03);
 
+    std::fs::remove_dir_all(folder.path("capture")).unwrap();
     let mut recording = folder.spawn(&format!("{line} --seconds 4"));
     wait_until(|| recorded_s(&folder) > 0.5);
     drop(emulator);

@@ -7,6 +7,7 @@ mod budget;
 mod captures;
 mod circuit;
 mod energy;
+mod expansion;
 mod faults;
 mod import;
 mod importers;
@@ -25,6 +26,7 @@ mod probes;
 mod profilers;
 mod publish;
 mod run;
+mod secrets;
 mod sensor;
 #[path = "../support/mod.rs"]
 mod support;

@@ -38,6 +38,7 @@ fn agent() -> ! {
 }
 
 fn main() -> ExitCode {
+    wattbench::view::survive_size_limit();
     let Arguments { capture, command } = Arguments::parse();
     if let Some(Command::Agent) = command {
         agent();

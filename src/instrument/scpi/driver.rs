@@ -10,6 +10,7 @@ use crate::instrument::serial::{drain, read_line};
 use crate::instrument::{
     self, Column, Description, Output, Profile, SILENCE_NS, SerialLink, Setup,
 };
+use crate::signal::placeholders::Placeholders;
 use crate::signal::{
     self, Block, Channel, Error, Gap, GapCause, HostClock, Reading, Result, Scale, Storage, Timing,
     to_ns,
@@ -178,6 +179,8 @@ pub struct Driver {
     description: Description,
     /// Each column's position in a reply.
     positions: Vec<usize>,
+    /// For each column.
+    placeholders: [Placeholders; Item::RECORDED.len()],
     /// The volts and amperes below which its limits of error do not hold.
     least: [(Item, f64); 2],
     warnings: Vec<String>,
@@ -276,6 +279,7 @@ impl Driver {
             host,
             description,
             positions,
+            placeholders: Default::default(),
             least: [(Item::Voltage, ranges[1]), (Item::Current, ranges[2])]
                 .map(|(item, range)| (item, dialect.least_share * range.unwrap_or(0.0))),
             warnings,
@@ -358,7 +362,15 @@ impl Driver {
                 Some(value) if is_over || value.abs() >= self.meter.dialect.invalid_from => {
                     Some("over range")
                 }
-                Some(value) => value.is_nan().then_some("no data"),
+                Some(value) if value.is_nan() => Some("no data"),
+                Some(value) => {
+                    let unit = self.description.columns[column].channel.unit.as_deref();
+                    let (judge, mut reason) = (&mut self.placeholders[column], None);
+                    judge.remove(&mut [value], unit.unwrap_or_default(), 1.0, |_| {
+                        reason = Some("placeholder");
+                    });
+                    reason
+                }
                 None => Some("unreadable reply"),
             };
             outputs.extend(reason.map(|reason| Output::Missing(column, reason)));

@@ -73,7 +73,8 @@ fn no_load_costs_an_intact_stream_a_sample() {
         let few_levels = |row: usize, input| LEVELS[drawn(row / 23, input).random_range(0..6)];
         let rotating =
             |row: usize, input: usize| 33_000 + 900 * ((row / 40 + input) % inputs) as u16;
-        let loads: [(&dyn Fn(usize, usize) -> u16, bool); 5] = [
+        type Load<'a> = &'a dyn Fn(usize, usize) -> u16;
+        let loads: [(Load<'_>, bool); 5] = [
             (&any_level, false),
             (&each_sample, false),
             (&toggling, false),

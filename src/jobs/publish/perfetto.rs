@@ -9,7 +9,6 @@ use serde_json::{Value, json};
 use super::Study;
 use crate::jobs::{Control, Result};
 use crate::signal::{KERNEL, OnFile, Source, seconds_between, units};
-use crate::store::write_file_with;
 
 /// Of each power. Perfetto holds a whole JSON trace in a browser's memory.
 const MAX_VALUES: u64 = 1_000_000;
@@ -86,8 +85,13 @@ fn add_events(trace: &mut Trace<impl Write>, study: &Study) -> Result<()> {
     Ok(())
 }
 
-/// It returns its warnings.
-pub fn write(study: &Study, out: &Path, force: bool, control: &Control) -> Result<Vec<String>> {
+/// It returns its warnings. `out` names the file in errors.
+pub fn write(
+    study: &Study,
+    file: impl Write,
+    out: &Path,
+    control: &Control,
+) -> Result<Vec<String>> {
     let (capture, curves, mut warnings) = (&study.capture, study.curves()?, Vec::new());
     let placed_ns = |stream: usize| {
         let axis = study.axes.streams[stream].as_ref()?;
@@ -101,62 +105,58 @@ pub fn write(study: &Study, out: &Path, force: bool, control: &Control) -> Resul
         .map(|(event, axis)| axis.place(event.start_ns));
     let starts_ns = curves.iter().filter_map(|it| Some(placed_ns(it.power.stream)?[0]));
     let origin_ns = starts_ns.chain(first_event_ns).min().unwrap_or(0);
-    write_file_with(out, force, |file| {
-        let mut trace =
-            Trace { file: BufWriter::new(file), origin_ns, written: Ok(()), tracks: Vec::new() };
-        let mark = if study.is_simulated() { " (SIMULATED)" } else { "" };
-        let process = |pid, name: String| json!({ "ph": "M", "name": "process_name", "pid": pid, "args": { "name": name + mark } });
-        let about =
-            json!({ "axis_origin_s": seconds_between(0, origin_ns), "warnings": study.warnings });
-        let target = process(TARGET, format!("1 Kernels of {}", study.name));
-        trace.written = write!(
-            trace.file,
-            "{{\"displayTimeUnit\":\"ns\",\"otherData\":{about},\"traceEvents\":[\n{target}"
-        );
-        trace.add(process(POWERS, "2 Power".to_owned()));
-        add_events(&mut trace, study)?;
-        for curve in &curves {
-            let (stream, address) = (curve.power.stream, &curve.power.address);
-            let Some([first_ns, last_ns]) = placed_ns(stream) else { continue };
-            let samples = study.info.streams.get(stream).map_or(0, |it| it.samples);
-            let bin_ns = if samples > MAX_VALUES {
-                last_ns.saturating_sub(first_ns) / MAX_VALUES as i64
-            } else {
-                0
-            };
-            if bin_ns > 0 {
-                let length = units::engineering(seconds_between(0, bin_ns), "s");
-                warnings.push(format!(
-                    "{address} is in the trace as means over {length}; a dataset has every sample"
-                ));
-            }
-            let (name, mut gap_ns) = (json!(format!("{address} ({})", curve.source.name())), None);
-            study.for_each_bin(curve, bin_ns, control, |[time_ns, _], summary| {
-                // A counter holds its value, so a gap needs a slice to show it.
-                let Some(watts) = summary.mean() else { return gap_ns = Some(time_ns) };
-                if let Some(from_ns) = gap_ns.take() {
-                    trace.slice(
-                        "gap",
-                        &format!("no samples of {address}"),
-                        [from_ns, time_ns],
-                        json!({}),
-                    );
-                }
-                let (ts, watts) = (
-                    trace.microseconds(time_ns).max(0.0),
-                    (watts as f32).clamp(f32::MIN, f32::MAX),
-                );
-                trace.add(format_args!(
-                    "{{\"ph\":\"C\",\"name\":{name},\"pid\":{POWERS},\"ts\":{ts},\"args\":{{\"W\":\
-                     {watts}}}}}"
-                ));
-            })?;
+    let mut trace =
+        Trace { file: BufWriter::new(file), origin_ns, written: Ok(()), tracks: Vec::new() };
+    let mark = if study.is_simulated() { " (SIMULATED)" } else { "" };
+    let process = |pid, name: String| json!({ "ph": "M", "name": "process_name", "pid": pid, "args": { "name": name + mark } });
+    let about =
+        json!({ "axis_origin_s": seconds_between(0, origin_ns), "warnings": study.warnings });
+    let target = process(TARGET, format!("1 Kernels of {}", study.name));
+    trace.written = write!(
+        trace.file,
+        "{{\"displayTimeUnit\":\"ns\",\"otherData\":{about},\"traceEvents\":[\n{target}"
+    );
+    trace.add(process(POWERS, "2 Power".to_owned()));
+    add_events(&mut trace, study)?;
+    for curve in &curves {
+        let (stream, address) = (curve.power.stream, &curve.power.address);
+        let Some([first_ns, last_ns]) = placed_ns(stream) else { continue };
+        let samples = study.info.streams.get(stream).map_or(0, |it| it.samples);
+        let bin_ns = if samples > MAX_VALUES {
+            last_ns.saturating_sub(first_ns) / MAX_VALUES as i64
+        } else {
+            0
+        };
+        if bin_ns > 0 {
+            let length = units::engineering(seconds_between(0, bin_ns), "s");
+            warnings.push(format!(
+                "{address} is in the trace as means over {length}; a dataset has every sample"
+            ));
         }
-        let Trace { mut file, written, .. } = trace;
-        written
-            .and_then(|()| file.write_all(b"\n]}\n"))
-            .and_then(|()| file.flush())
-            .on_file("write", out)
-    })?;
+        let (name, mut gap_ns) = (json!(format!("{address} ({})", curve.source.name())), None);
+        study.for_each_bin(curve, bin_ns, control, |[time_ns, _], summary| {
+            // A counter holds its value, so a gap needs a slice to show it.
+            let Some(watts) = summary.mean() else { return gap_ns = Some(time_ns) };
+            if let Some(from_ns) = gap_ns.take() {
+                trace.slice(
+                    "gap",
+                    &format!("no samples of {address}"),
+                    [from_ns, time_ns],
+                    json!({}),
+                );
+            }
+            let (ts, watts) =
+                (trace.microseconds(time_ns).max(0.0), (watts as f32).clamp(f32::MIN, f32::MAX));
+            trace.add(format_args!(
+                "{{\"ph\":\"C\",\"name\":{name},\"pid\":{POWERS},\"ts\":{ts},\"args\":{{\"W\":\
+                     {watts}}}}}"
+            ));
+        })?;
+    }
+    let Trace { mut file, written, .. } = trace;
+    written
+        .and_then(|()| file.write_all(b"\n]}\n"))
+        .and_then(|()| file.flush())
+        .on_file("write", out)?;
     Ok(warnings)
 }

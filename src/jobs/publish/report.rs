@@ -6,7 +6,7 @@ use super::{EnergySource, Study, card};
 use crate::dataset::{Credits, Privacy};
 use crate::jobs::{Analyze, Control, Result};
 use crate::report::Page;
-use crate::store::{Capture, check_output, write_file};
+use crate::store::Capture;
 
 /// What [`report`] reports on.
 #[derive(Debug, Clone, Default)]
@@ -22,6 +22,8 @@ pub struct Report {
     pub model: Option<PathBuf>,
     /// As in [`Export`](super::Export).
     pub anonymize: bool,
+    /// Likewise.
+    pub include_free_text: bool,
     /// Likewise.
     pub credits: Credits,
     /// Likewise.
@@ -54,9 +56,14 @@ pub struct Reported {
 /// Writes one HTML file that needs nothing else: results, traces, the evidence for them, and a
 /// methods paragraph.
 pub fn report(request: &Report, control: &Control) -> Result<Reported> {
-    check_output(&request.out, request.force)?;
+    let inputs = request.analyze.inputs().and(&request.model);
+    inputs.check_output(&request.out, request.force)?;
     let (path, credits) = (&request.analyze.capture, &request.credits);
-    let privacy = Privacy::new(request.anonymize, [Capture::open(path)].into_iter())?;
+    let privacy = Privacy::new(
+        request.anonymize,
+        request.include_free_text,
+        [Capture::open(path)].into_iter(),
+    )?;
     let study = Study::prepare(path, &request.analyze, request.measured_by, &privacy, control)?;
     let (mut page, mut warnings) = (Page::default(), study.warnings.clone());
     let made = format!("Captured {}", study.capture.manifest().created_utc);
@@ -92,7 +99,7 @@ pub fn report(request: &Report, control: &Control) -> Result<Reported> {
     page.depth = 1;
     study.add_provenance(&mut page)?;
     let html = page.to_html(&card::title(credits, std::slice::from_ref(&study.name)));
-    write_file(&request.out, html.as_bytes(), request.force)?;
+    inputs.write_output(&request.out, html.as_bytes(), request.force)?;
     Ok(Reported {
         simulated: study.is_simulated(),
         out: request.out.clone(),

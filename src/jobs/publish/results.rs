@@ -67,6 +67,7 @@ fn exclusions(analysis: &Analysis) -> impl Iterator<Item = Vec<String>> {
         (LeftOut::ProbeOff, "with a probe off"),
         (LeftOut::Unsettled, "before the power had settled"),
         (LeftOut::TooBrief, "too brief for the sensor"),
+        (LeftOut::Profiled, "run only for their counters"),
     ];
     reasons.into_iter().filter_map(|(reason, words)| {
         let count = analysis.regions.iter().filter(|it| it.left_out == Some(reason)).count();

@@ -10,13 +10,14 @@ use super::curves::Curve;
 use super::{EnergySource, Results, Study};
 use crate::analysis::describe::describe;
 use crate::analysis::sensors::{Meter, Series};
-use crate::dataset::{Rows, sha256};
+use crate::dataset::Rows;
 use crate::formats::Phases;
 use crate::jobs::model::table::{self, Piece, workload_of};
 use crate::jobs::{
     Analysis, Control, Figures, Kernel, ModelTable, Region, Result, SensorEnergy, Summary,
 };
 use crate::signal::{Column, Source, Warnings, seconds_between};
+use crate::store::sha256;
 
 /// The shares of the workloads that test and that validate.
 const TEST_SHARE: f64 = 0.2;

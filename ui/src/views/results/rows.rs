@@ -99,6 +99,7 @@ fn remarks(kind: &str, kernel: &Kernel) -> String {
         (left_out.unconfirmed, "unconfirmed"),
         (left_out.probe_off, "with a probe off"),
         (left_out.too_brief, "too brief"),
+        (left_out.profiled, "for counters only"),
         (kernel.calls_unsettled, "unsettled"),
         (kernel.calls_throttled, "throttled"),
     ];

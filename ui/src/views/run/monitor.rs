@@ -13,6 +13,7 @@ use crate::widgets;
 pub struct MonitorForm {
     command: String,
     pad: String,
+    interval: String,
     sensors: Vec<SensorKind>,
     counters: String,
     bmc: String,
@@ -37,6 +38,7 @@ impl MonitorForm {
         let (mut request, pad_s) =
             (Monitor::new(&words, out), widgets::number("the pad", &self.pad)?);
         request.pad_s = pad_s.unwrap_or(request.pad_s);
+        request.interval_s = widgets::number("the time between polls", &self.interval)?;
         request.sensors = Some(self.sensors.clone()).filter(|sensors| !sensors.is_empty());
         (request.counters, request.bmc, request.trace) =
             (widgets::listed(&self.counters), widgets::filled(&self.bmc), self.trace);
@@ -45,6 +47,7 @@ impl MonitorForm {
             .each("--certificate", certificates)
             .option("--out", out)
             .each("--pad", pad_s.map(|it| it.to_string()))
+            .each("--interval", request.interval_s.map(|it| it.to_string()))
             .each("--sensors", self.sensors.iter().map(spelled))
             .each("--counters", &request.counters)
             .each("--bmc", &request.bmc)
@@ -63,6 +66,7 @@ impl MonitorForm {
             for (label, text, hint, width) in [
                 ("Command", &mut self.command, "python train.py", 300.0),
                 ("Pad at both ends [s]", &mut self.pad, "5", 110.0),
+                ("Time between polls [s]", &mut self.interval, "as needed", 110.0),
                 ("Counters", &mut self.counters, "none; or all, gpm, pm, perf", 300.0),
                 ("BMC", &mut self.bmc, "the local one; or user@host", 300.0),
             ] {
