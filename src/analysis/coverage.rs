@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::power::{Power, Rail, Voltage};
 use crate::calibration::Circuit;
-use crate::signal::{Contents, Result, SensorKind, Source, Summary, WALL, Warnings};
+use crate::signal::{Code, Contents, Diagnostics, Result, SensorKind, Source, Summary, WALL};
 
 /// A clamp that is switched off reads less than this.
 pub const NO_CURRENT_A: f64 = 0.05;
@@ -39,7 +39,7 @@ impl Coverage {
         source: &dyn Source,
         powers: &[Power],
         circuit: Option<&Circuit>,
-        warnings: &mut Warnings,
+        diagnostics: &mut Diagnostics,
     ) -> Result<Self> {
         let declared = source.contents().card_rails.clone();
         let (mut rails, mut missing, mut estimated) = (Vec::new(), Vec::new(), false);
@@ -64,9 +64,12 @@ impl Coverage {
                     && !matches!(voltage, Voltage::Metered)
                     && summaries[*channel].mean().is_some_and(|mean_a| mean_a.abs() < NO_CURRENT_A)
                 {
-                    warnings.add(format!(
-                        "`{name}` carries next to no current: its clamp may be switched off"
-                    ));
+                    diagnostics.add(
+                        Code::ProbeOff,
+                        format!(
+                            "`{name}` carries next to no current: its clamp may be switched off"
+                        ),
+                    );
                     missing.push(name.clone());
                 }
             }
@@ -93,7 +96,10 @@ impl Coverage {
             !rails.is_empty() || sensor.is_some_and(|sensor| sensor.kind == SensorKind::Nvml);
         let coverage = Self { scope: is_card.then_some(Scope::Card), complete, rails, missing };
         if complete == Some(false) {
-            warnings.add(format!("power and energy cover only {}", coverage.summary()));
+            diagnostics.add(
+                Code::PartialCoverage,
+                format!("power and energy cover only {}", coverage.summary()),
+            );
         }
         Ok(coverage)
     }
@@ -126,7 +132,7 @@ const SENSOR_AGREES: std::ops::RangeInclusive<f64> = 0.75..=1.33;
 pub fn warn_of_sensor_mismatch(
     source: &dyn Source,
     card_w: f64,
-    warnings: &mut Warnings,
+    diagnostics: &mut Diagnostics,
 ) -> Result<()> {
     let contents = source.contents();
     for (number, stream) in contents.streams.iter().enumerate() {
@@ -139,7 +145,7 @@ pub fn warn_of_sensor_mismatch(
             && let Some(sensor_w) = source.summaries(number)?[0].mean()
         {
             if !SENSOR_AGREES.contains(&(card_w / sensor_w)) {
-                warnings.add(format!(
+                diagnostics.add(Code::SensorsDisagree, format!(
                     "the instruments measure {card_w:.0} W on average, and the card's own sensor \
                      {sensor_w:.0} W; check each probe's range switch and turns, and that every \
                      wire of a rail is in its clamp"
@@ -156,7 +162,7 @@ pub fn warn_of_half_rails(
     contents: &Contents,
     power: &Power,
     summaries: &[Summary],
-    warnings: &mut Warnings,
+    diagnostics: &mut Diagnostics,
 ) {
     if contents.card_rails.is_some()
         || power.is_direct()
@@ -175,7 +181,7 @@ pub fn warn_of_half_rails(
             (_, Some(rail), _) => format!("`{rail}` has a voltage but no current"),
             _ => continue,
         };
-        warnings.add(format!(
+        diagnostics.add(Code::PartialCoverage, format!(
             "{lone}, so it is not in {}; if it feeds the card, the figures cover only part of the \
              card",
             power.address

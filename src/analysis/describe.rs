@@ -8,7 +8,8 @@ use serde::Serialize;
 use super::power::{Power, Rail};
 use super::stats::known;
 use crate::signal::{
-    Channel, Column, Control, Result, Source, Storage, Summary, Warnings, seconds_between, units,
+    Channel, Code, Column, Control, Diagnostics, Result, Source, Storage, Summary, seconds_between,
+    units,
 };
 
 /// One stream of a capture.
@@ -212,26 +213,32 @@ pub fn describe(
 }
 
 impl StreamInfo {
-    pub(crate) fn warn(&self, warnings: &mut Warnings) {
+    pub(crate) fn warn(&self, diagnostics: &mut Diagnostics) {
         let stream = &self.name;
         if self.gaps > 0 {
             let length = units::engineering(self.gaps_s, "s");
-            warnings.add(format!(
-                "`{stream}` has {} gap(s), {length} in all, which no energy includes",
-                self.gaps
-            ));
+            diagnostics.add(
+                Code::Gaps,
+                format!(
+                    "`{stream}` has {} gap(s), {length} in all, which no energy includes",
+                    self.gaps
+                ),
+            );
         }
         for ChannelInfo { name, missing, clipped, energy_j, .. } in &self.channels {
             if *missing > 0 && energy_j.is_some() {
-                warnings.add(format!(
+                diagnostics.add(Code::MissingValues, format!(
                     "{stream}:{name} lacks {missing} value(s), and its energy leaves their time \
                      out"
                 ));
             }
             if *clipped > 0 {
-                warnings.add(format!(
-                    "{stream}:{name} has {clipped} clipped sample(s), so its figures may be low"
-                ));
+                diagnostics.add(
+                    Code::Clipped,
+                    format!(
+                        "{stream}:{name} has {clipped} clipped sample(s), so its figures may be low"
+                    ),
+                );
             }
         }
     }

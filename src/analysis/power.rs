@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use crate::calibration::{Circuit, RailCircuit, wrong_switch};
 use crate::signal::{
-    Block, Contents, Error, Result, Rows, Scale, Stream, Summary, WALL, Warnings, nearest,
+    Block, Code, Contents, Diagnostics, Error, Result, Rows, Scale, Stream, Summary, WALL, nearest,
 };
 
 /// A probe's zero error does not reach this, so a mean below its negative means a reversed clamp.
@@ -133,11 +133,16 @@ pub const SWITCH_REMEDY: &str =
     "check the probe's range switch against its `probe` in the bench file";
 
 /// Of a mean that suggests a wrong switch, or lies far beyond what the channel was calibrated at.
-pub fn warn_of_range(stream: &Stream, channel: usize, summary: &Summary, warnings: &mut Warnings) {
+pub fn warn_of_range(
+    stream: &Stream,
+    channel: usize,
+    summary: &Summary,
+    diagnostics: &mut Diagnostics,
+) {
     if let Some(([_, most], mean)) = stream.channels[channel].calibrated_range.zip(summary.mean())
         && mean > 1.5 * most
     {
-        warnings.add(format!(
+        diagnostics.add(Code::OutsideCalibration, format!(
             "{} reads {mean:.2} on average, and was calibrated only up to {most:.2}; u95 leaves \
              out its nonlinearity beyond",
             stream.address(channel)
@@ -146,7 +151,10 @@ pub fn warn_of_range(stream: &Stream, channel: usize, summary: &Summary, warning
     if let Some(reason) =
         summary.mean().and_then(|mean| wrong_switch(&stream.channels[channel], mean))
     {
-        warnings.add(format!("{}: {reason}; {SWITCH_REMEDY}", stream.address(channel)));
+        diagnostics.add(
+            Code::WrongRange,
+            format!("{}: {reason}; {SWITCH_REMEDY}", stream.address(channel)),
+        );
     }
 }
 
@@ -155,7 +163,7 @@ pub fn check_polarity(
     stream: &Stream,
     channel: usize,
     summary: &Summary,
-    warnings: &mut Warnings,
+    diagnostics: &mut Diagnostics,
 ) -> Result<()> {
     if let (Some(rail), Some(mean_v)) = (stream.channels[channel].voltage_of(), summary.mean())
         && mean_v < -UNPOWERED_BELOW_V
@@ -178,7 +186,7 @@ pub fn check_polarity(
         ));
     }
     if summary.max < 0.0 {
-        warnings.add(format!(
+        diagnostics.add(Code::Reversed, format!(
             "`{rail}` always reads below zero ({mean_a:.3} A): its clamp is reversed or not zeroed"
         ));
     }
@@ -342,20 +350,18 @@ fn no_power(contents: &Contents, address: &str) -> Error {
     }
     if !lone_currents.is_empty() && address.ends_with("power") {
         return Error::input(
-            format!(
-                "the capture has currents ({}) and no voltage for them",
-                lone_currents.join(", ")
-            ),
+            format!("there are currents ({}) and no voltage for them", lone_currents.join(", ")),
             "give --circuit a file from `circuit fit` that names these rails",
-        );
+        )
+        .coded(Code::NoCircuit);
     }
     let remedy = match nearest(address, in_watts.iter().map(String::as_str)) {
         Some(hint) => {
-            format!("did you mean --power {hint}? The powers are: {}", in_watts.join(", "))
+            format!("did you mean {hint}? The powers are: {}", in_watts.join(", "))
         }
         None => {
             "import columns `RAIL.current [A]` and `RAIL.voltage [V]`, or one in watts".to_owned()
         }
     };
-    Error::input(format!("the capture has no power `{address}`"), remedy)
+    Error::input(format!("there is no power `{address}`"), remedy).coded(Code::NoPower)
 }

@@ -16,8 +16,8 @@ use super::warm_up::Warming;
 use super::{Connected, Interrupted, Plan, Recorder, Tuning};
 use crate::signal::strict_toml::Document;
 use crate::signal::{
-    ClockObservation, Control, EVENT_CLOCK, Error, ErrorKind, HostClock, KERNEL, OnFile,
-    PROCESSORS, Result, seconds_between, to_ns,
+    ClockObservation, Code, Control, Diagnostic, EVENT_CLOCK, Error, ErrorKind, HostClock, KERNEL,
+    OnFile, PROCESSORS, Result, seconds_between, to_ns,
 };
 use crate::store::{Attachment, CaptureWriter, Ending};
 use crate::target::{Launcher, Link, Opened, Report, Request, Setup, Step, Workload};
@@ -324,7 +324,7 @@ impl Run<'_> {
             }
             manifest.device = target.device.clone();
             manifest.sensor_power = target.power.clone().filter(|_| self.instruments.is_empty());
-            manifest.warnings.extend(target.warnings.clone());
+            manifest.add(target.diagnostics.clone());
             manifest.clocks.push(now);
             manifest.ties.extend(link.latest_tie.map(|tie| shifted(tie, capture)));
         })
@@ -431,7 +431,8 @@ impl Run<'_> {
         };
         let played = played
             .await
-            .and_then(|warning| capture.update(|manifest| manifest.warnings.extend(warning)));
+            .map(|message| message.map(|it| Diagnostic::new(Code::PrecisionMissed, it)))
+            .and_then(|missed| capture.update(|manifest| manifest.add(missed)));
         recorder.stop_at(if played.is_ok() { self.host.now_ns() } else { i64::MIN });
         // An instrument's own failure explains more than the stop that it caused.
         let outcome = match (recorder.wait(expected_s, control), played, streams.finish()) {

@@ -2,7 +2,7 @@
 
 use super::{Bench, Instrument, Wiring};
 use crate::instrument::{Column, Kind};
-use crate::signal::{Error, Result, Stream, Warnings};
+use crate::signal::{Code, Diagnostics, Error, Result, Stream};
 
 /// The number at the end of `CH2` or `Dev1/ai2`.
 fn input_of(name: &str) -> Option<usize> {
@@ -57,7 +57,11 @@ impl Bench {
     }
 
     /// Returns whether the stream had any volts to turn into currents and voltages.
-    pub fn wire_imported(&self, stream: &mut Stream, warnings: &mut Warnings) -> Result<bool> {
+    pub fn wire_imported(
+        &self,
+        stream: &mut Stream,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<bool> {
         let has_current =
             |rail: &str| stream.channels.iter().any(|it| it.current_of() == Some(rail));
         let is_volts = |&it: &usize| {
@@ -100,14 +104,18 @@ impl Bench {
             (*channel, *scale) = (column.channel, column.scale);
         }
         if !renamed.is_empty() {
-            warnings.add(format!(
-                "{}: the bench file takes {}; --rename says otherwise",
-                stream.origin,
-                renamed.join(", ")
-            ));
+            diagnostics.add(
+                Code::Renamed,
+                format!(
+                    "{}: the bench file takes {}; --rename says otherwise",
+                    stream.origin,
+                    renamed.join(", ")
+                ),
+            );
         }
         if self.certificate.is_some() {
-            warnings.add(
+            diagnostics.add(
+                Code::CertificateUnused,
                 "the bench's certificate is not used, as a file does not say which instrument \
                  recorded it",
             );

@@ -12,8 +12,8 @@ use std::time::{Duration, Instant};
 use super::target_streams::TargetStreams;
 use crate::signal::units::engineering;
 use crate::signal::{
-    ClockObservation, Control, EVENT_CLOCK, Error, ErrorKind, Event, HostClock, KERNEL, Result,
-    Stream, Warnings, seconds_between,
+    ClockObservation, Code, Control, Diagnostics, EVENT_CLOCK, Error, ErrorKind, Event, HostClock,
+    KERNEL, Result, Stream, seconds_between,
 };
 use crate::store::{CaptureWriter, Ending, Monitored, Started};
 use crate::target::command::{Ended, Prepared, Relayed};
@@ -131,7 +131,7 @@ impl<'a> Monitoring<'a> {
     }
 
     /// Runs it to its end, however long that takes after it was asked to end.
-    fn command(&mut self, command: Prepared, warnings: &mut Warnings) -> Result<Ended> {
+    fn command(&mut self, command: Prepared, diagnostics: &mut Diagnostics) -> Result<Ended> {
         if self.is_stopped() {
             let cause = "the monitoring was stopped before the command had started";
             return Err(ErrorKind::Cancelled.error(cause, "run it again"));
@@ -143,12 +143,12 @@ impl<'a> Monitoring<'a> {
         self.store(|storing, monitored| storing.course(monitored));
         let (mut was_asked, mut kept) = (false, Instant::now());
         loop {
-            let ended = running.wait(TICK, warnings)?;
+            let ended = running.wait(TICK, diagnostics)?;
             self.store_readings();
             if ended.is_some() || kept.elapsed() >= PROGRESS_KEPT_EVERY {
                 kept = Instant::now();
                 let events =
-                    if ended.is_some() { Vec::new() } else { running.take_events(warnings) };
+                    if ended.is_some() { Vec::new() } else { running.take_events(diagnostics) };
                 let processes = self.poller.switches.card_processes();
                 let Monitored { visible_gpus, processes: known, .. } = &mut self.monitored;
                 if (&visible_gpus[..], &*known) != (running.gpus(), &processes) {
@@ -165,7 +165,7 @@ impl<'a> Monitoring<'a> {
         }
     }
 
-    fn conclude(&mut self, ended: &Ended, mut warnings: Warnings) {
+    fn conclude(&mut self, ended: &Ended, mut diagnostics: Diagnostics) {
         let (course, monitored) = (&ended.course, &mut self.monitored);
         monitored.exit_status = Some(os::status_number(ended.status));
         monitored.suspended_ns.clone_from(&course.suspended_ns);
@@ -174,19 +174,25 @@ impl<'a> Monitoring<'a> {
         command.end_ns = Some(ended.end_ns);
         let event = Event::new(KERNEL, &command.name, ended.start_ns, ended.end_ns);
         if course.unwatched_s > 0.0 {
-            warnings.add(format!(
-                "the monitoring was stopped for {} of the command, which only energy counters \
+            diagnostics.add(
+                Code::Unobserved,
+                format!(
+                    "the monitoring was stopped for {} of the command, which only energy counters \
                  cover",
-                engineering(course.unwatched_s, "s")
-            ));
+                    engineering(course.unwatched_s, "s")
+                ),
+            );
         }
         if self.relayed.came_early() {
-            warnings.add("a signal came before the command had started, and was not passed on");
+            diagnostics.add(
+                Code::SignalNotPassed,
+                "a signal came before the command had started, and was not passed on",
+            );
         }
         self.store(|storing, monitored| {
             storing.events(&[event]).and_then(|()| storing.events(&ended.events))?;
-            let mut warnings = warnings.into_list().into_iter().map(Report::Warning);
-            warnings.try_for_each(|warning| storing.streams.store(warning))?;
+            let mut diagnostics = diagnostics.into_iter().map(Report::Warning);
+            diagnostics.try_for_each(|warning| storing.streams.store(warning))?;
             storing.course(monitored)
         });
     }
@@ -196,10 +202,10 @@ impl<'a> Monitoring<'a> {
         self.pad("waiting for the sensors", 0.0, 0);
         let (cpu_before_s, from_ns, pad_s) = (os::cpu_s(), os::now_ns(), self.monitored.pad_s);
         self.pad("recording the baseline", pad_s, 0);
-        let mut warnings = Warnings::default();
-        let ended = self.command(command, &mut warnings)?;
+        let mut diagnostics = Diagnostics::default();
+        let ended = self.command(command, &mut diagnostics)?;
         let was_ended = self.is_stopped() || self.relayed.ended(ended.status);
-        self.conclude(&ended, warnings);
+        self.conclude(&ended, diagnostics);
         self.pad("recording the tail", if was_ended { 0.0 } else { pad_s }, os::now_ns());
         let own_s = os::cpu_s()
             .zip(cpu_before_s)

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use crate::instrument::{Description, Driver, Output, Presence};
 use crate::signal::units::engineering;
 use crate::signal::{
-    ClockObservation, Error, Gap, GapCause, HostClock, Result, Stream, Timing, seconds_between,
-    to_ns,
+    ClockObservation, Code, Diagnostic, Error, Gap, GapCause, HostClock, Result, Stream, Timing,
+    seconds_between, to_ns,
 };
 
 const CATCH_UP: Duration = Duration::from_millis(400);
@@ -125,7 +125,10 @@ impl Reader<'_> {
             self.presence.released();
             // It is silent at the end, and its driver has not given up on it yet.
             if let Some(cause) = self.presence.loss() {
-                outputs.push(Output::Warning(format!("it was lost: {cause}")));
+                outputs.push(Output::Warning(Diagnostic::new(
+                    Code::InstrumentLost,
+                    format!("it was lost: {cause}"),
+                )));
                 outcome = Err(Error::instrument(cause, "check that it is on, and its cable"));
             }
         }
@@ -136,9 +139,8 @@ impl Reader<'_> {
                 engineering(short_s, "s")
             )
         };
-        outputs.extend(
-            self.shortfall_s(driver).filter(|_| outcome.is_ok()).map(early).map(Output::Warning),
-        );
+        let shortfall_s = self.shortfall_s(driver).filter(|_| outcome.is_ok());
+        outputs.extend(shortfall_s.map(|it| Output::warning(Code::Gaps, early(it))));
         self.pass_on(outputs);
         outcome
     }
@@ -153,7 +155,10 @@ impl Reader<'_> {
         let (cause, mut is_heard) = (loss.cause.clone(), true);
         while is_heard && self.clock.now_ns() < self.end_ns() {
             std::thread::sleep(RETRY_EVERY);
-            is_heard = self.pass_on([Output::Warning(format!("it was lost: {cause}"))]);
+            is_heard = self.pass_on([Output::Warning(Diagnostic::new(
+                Code::InstrumentLost,
+                format!("it was lost: {cause}"),
+            ))]);
             let Ok(mut driver) = reconnect() else { continue };
             if driver.description() != before {
                 loss.cause = format!(

@@ -59,7 +59,7 @@ fn store(
             }
             Ok(Output::Warning(warning)) if !warned.contains(&warning) => {
                 capture.update(|manifest| {
-                    manifest.warnings.push(format!("`{}`: {warning}", stream.name))
+                    manifest.add([warning.at(format_args!("`{}`", stream.name))])
                 })?;
                 warned.push(warning);
             }

@@ -14,8 +14,8 @@ use super::Plan;
 use super::schedule::Tuned;
 use crate::signal::strict_toml::{self, FORMAT};
 use crate::signal::{
-    Channel, ClockObservation, ClockTie, EVENT_CLOCK, Error, Event, OnFile, RESUME, Result, Source,
-    Stream, TARGET_HOST_CLOCK, Timing,
+    Channel, ClockObservation, ClockTie, Code, Diagnostic, EVENT_CLOCK, Error, Event, OnFile,
+    RESUME, Result, Source, Stream, TARGET_HOST_CLOCK, Timing,
 };
 use crate::store::{Attachment, Capture, CaptureWriter, Ending, EventWriter};
 use crate::target::Opened;
@@ -230,20 +230,26 @@ impl Interrupted {
             Some(Ending::Stopped(why)) => why,
             _ => "it was killed",
         };
-        let mut warnings = vec![format!(
-            "the run was interrupted after {} calls ({why}) and resumed; the pause on its time \
+        let mut diagnostics = vec![Diagnostic::new(
+            Code::Resumed,
+            format!(
+                "the run was interrupted after {} calls ({why}) and resumed; the pause on its time \
              axes is not the true one",
-            self.finished.len()
+                self.finished.len()
+            ),
         )];
         let changed = target.facts.iter().filter(|it| manifest.target.get(it.0) != Some(it.1));
         let changed = BTreeSet::from_iter(changed.map(|(key, value)| format!("{key} = {value}")));
-        warnings.extend((!changed.is_empty()).then(|| {
-            format!(
-                "the calls after the interruption ran on a target that had changed: {}",
-                Vec::from_iter(changed).join(", ")
+        diagnostics.extend((!changed.is_empty()).then(|| {
+            Diagnostic::new(
+                Code::TargetChanged,
+                format!(
+                    "the calls after the interruption ran on a target that had changed: {}",
+                    Vec::from_iter(changed).join(", ")
+                ),
             )
         }));
-        writer.update(|manifest| manifest.warnings.extend(warnings))?;
+        writer.update(|manifest| manifest.add(diagnostics))?;
 
         let mut event = Event::new(RESUME, why, now.ticks_ns, now.ticks_ns);
         let named =

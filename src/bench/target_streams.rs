@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use super::recorder::SYNC_EVERY;
 use crate::signal::{
-    Block, ClockTie, Column, EVENT_CLOCK, Error, Result, Storage, Stream, TARGET_HOST_CLOCK,
+    Block, ClockTie, Column, Diagnostic, EVENT_CLOCK, Error, Result, Storage, Stream,
+    TARGET_HOST_CLOCK,
 };
 use crate::store::{CaptureWriter, EventWriter, StreamWriter};
 use crate::target::{Readings, Report};
@@ -31,7 +32,7 @@ pub struct TargetStreams {
     synced: Instant,
     /// The first tie that was kept, and the latest.
     tied_ns: Option<(i64, i64)>,
-    warned: Vec<String>,
+    warned: Vec<Diagnostic>,
 }
 
 /// A tie as the capture stores it.
@@ -122,7 +123,7 @@ impl TargetStreams {
             Report::Tie(tie) => self.store_tie(tie),
             Report::Warning(warning) if !self.warned.contains(&warning) => {
                 self.warned.push(warning.clone());
-                self.capture.update(|manifest| manifest.warnings.push(warning))
+                self.capture.update(|manifest| manifest.add([warning]))
             }
             _ => Ok(()),
         }?;

@@ -4,7 +4,7 @@ use super::Plan;
 use super::plan::WarmUp;
 use super::schedule::{Schedule, Tuned};
 use crate::signal::sensor::{GPU_TEMPERATURE, SM_CLOCK};
-use crate::signal::{Event, SETUP, seconds_between};
+use crate::signal::{Code, Diagnostic, Event, SETUP, seconds_between};
 use crate::target::{Opened, Readings, Report};
 
 /// The load is played in pieces of at least this length, and judged after each.
@@ -156,6 +156,7 @@ impl Warming {
         let blind = is_blind.then(|| {
             "the warm-up did not wait for the card's temperature, which cannot be read".to_owned()
         });
-        event.into_iter().chain(unsteady.chain(blind).map(Report::Warning)).collect()
+        let warn = |message| Report::Warning(Diagnostic::new(Code::Unsettled, message));
+        event.into_iter().chain(unsteady.chain(blind).map(warn)).collect()
     }
 }

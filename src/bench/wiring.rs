@@ -3,7 +3,7 @@
 use super::{Bench, Instrument, Wiring};
 use crate::calibration::{Certificate, Identity, Quantity};
 use crate::instrument::{Column, Description, Input, Kind, Setup};
-use crate::signal::{Channel, Linear, Segment, Stream, Warnings, is_drift, is_position};
+use crate::signal::{Channel, Code, Diagnostics, Linear, Segment, Stream, is_drift, is_position};
 
 impl Wiring {
     /// What its probe nominally does: amperes or volts to the volts at the input.
@@ -89,7 +89,7 @@ impl Wiring {
 impl Bench {
     /// An entry for no channel is mistyped, or its channel was renamed or moved. Either way a
     /// channel that the user takes for calibrated may not be.
-    pub fn warn_of_unused_calibrations(&self, warnings: &mut Warnings) {
+    pub fn warn_of_unused_calibrations(&self, diagnostics: &mut Diagnostics) {
         let Some((document, certificate)) = &self.certificate else { return };
         for entry in &certificate.channels {
             let is_its = |instrument: &Instrument| {
@@ -103,7 +103,7 @@ impl Bench {
                 instrument.name == entry.instrument && units.contains(&entry.unit.as_str())
             };
             if !self.instruments.iter().chain(&self.references).any(is_its) {
-                warnings.add(format!(
+                diagnostics.add(Code::CertificateUnused, format!(
                     "{} calibrates input {} of `{}` in `{}`, and the bench has no such channel, \
                      so that is not used; correct or remove it there",
                     document.name, entry.input, entry.instrument, entry.unit
@@ -166,7 +166,7 @@ impl Instrument {
         description: &Description,
         identity: Option<&str>,
         certificate: &Certificate,
-        warnings: &mut Warnings,
+        diagnostics: &mut Diagnostics,
     ) -> Stream {
         let mut stream = self.stream(description);
         for (number, column) in description.columns.iter().enumerate() {
@@ -185,11 +185,12 @@ impl Instrument {
                 .identity
                 .difference(&wire.identity(identity.unwrap_or(&certified.identity.instrument)))
             {
-                Some(difference) => warnings.add(format!(
-                    "the certificate is not used for {address}: it is for {difference}"
-                )),
+                Some(difference) => diagnostics.add(
+                    Code::CertificateUnused,
+                    format!("the certificate is not used for {address}: it is for {difference}"),
+                ),
                 None => {
-                    certified.warn(&address, channel, warnings);
+                    certified.warn(&address, channel, diagnostics);
                     certified.apply(
                         channel,
                         &mut stream.segments[0].scales[number].to_unit,

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::Gain;
 use crate::signal::strict_toml::{Document, FORMAT, to_text};
 use crate::signal::{
-    Channel, Distribution, Effect, Error, ErrorTerm, Linear, OF_RANGE, Result, Warnings, is_drift,
-    is_position,
+    Channel, Code, Diagnostics, Distribution, Effect, Error, ErrorTerm, Linear, OF_RANGE, Result,
+    is_drift, is_position,
 };
 
 /// A clamp's zero wanders with heat and magnetisation, and steps further apart are no one
@@ -230,7 +230,7 @@ impl CertifiedChannel {
     }
 
     /// `channel` has its nominal errors.
-    pub(crate) fn warn(&self, address: &str, channel: &Channel, warnings: &mut Warnings) {
+    pub(crate) fn warn(&self, address: &str, channel: &Channel, diagnostics: &mut Diagnostics) {
         let now = Timestamp::now();
         let gains = channel.errors.iter().filter(|term| term.effect == Effect::Gain);
         let stated: f64 =
@@ -241,14 +241,14 @@ impl CertifiedChannel {
             PLAUSIBLE_GAIN_ERROR
         };
         if let Some(error) = self.gain_error().filter(|error| error.abs() > plausible.max(0.005)) {
-            warnings.add(format!(
+            diagnostics.add(Code::CertificateDoubtful, format!(
                 "the certificate has {address} {:+.1}% off its nominal gain, which is far beyond \
                  its limits; check the known values, and calibrate it again",
                 100.0 * error
             ));
         }
         if let Some(gain) = self.gain.as_ref().filter(|gain| gain.valid_until < now) {
-            warnings.add(format!(
+            diagnostics.add(Code::CertificateOld, format!(
                 "the certificate of {address} expired on {}; calibrate it again with `probe point`",
                 gain.valid_until.strftime("%F")
             ));
@@ -263,10 +263,13 @@ impl CertifiedChannel {
             .max()
             .filter(|&date| self.unit == "A" && now.duration_since(date) > ONE_SITTING)
         {
-            warnings.add(format!(
-                "{address} was last zeroed on {}; `probe zero` does it again",
-                date.strftime("%F")
-            ));
+            diagnostics.add(
+                Code::CertificateOld,
+                format!(
+                    "{address} was last zeroed on {}; `probe zero` does it again",
+                    date.strftime("%F")
+                ),
+            );
         }
     }
 }

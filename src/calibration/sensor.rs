@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::signal::strict_toml::{self, Document, FORMAT};
-use crate::signal::{Error, ErrorTerm, Linear, Result, SensorKind, Warnings};
+use crate::signal::{Code, Diagnostics, Error, ErrorTerm, Linear, Result, SensorKind};
 
 const VALID_DAYS: i64 = 365;
 
@@ -254,38 +254,44 @@ impl SensorCertificate {
     }
 
     /// Says how the sensor at `address` differs from the one that was certified.
-    pub fn warn(&self, address: &str, present: &SensorIdentity, warnings: &mut Warnings) {
+    pub fn warn(&self, address: &str, present: &SensorIdentity, diagnostics: &mut Diagnostics) {
         let mut is_bound = false;
         for ((what, certified), (_, now)) in self.sensor.bonds().into_iter().zip(present.bonds()) {
             let Some((certified, now)) = certified.zip(now) else { continue };
             is_bound |= ["card", "host"].contains(&what);
             if certified != now {
-                warnings.add(format!(
+                diagnostics.add(Code::CertificateMismatch, format!(
                     "the certificate is for another {what}: {certified}, and {address} has {now}; \
                      its correction may be wrong by several percent, so calibrate this one"
                 ));
             }
         }
         if !is_bound {
-            warnings.add(format!(
+            diagnostics.add(Code::CertificateMismatch, format!(
                 "nothing shows that the certificate is of the same card or machine as {address}; \
                  in a log of nvidia-smi, the fields uuid and driver_version would"
             ));
         }
         if self.is_expired() {
-            warnings.add(format!(
+            diagnostics.add(Code::CertificateOld, format!(
                 "the certificate of {address} dates from {}, more than a year ago; calibrate it \
                  again",
                 self.made_utc.strftime("%F")
             ));
         }
         if self.figures.gain.is_none() {
-            warnings.add(format!(
-                "the certificate of {address} has no gain, so only its timing is corrected"
-            ));
+            diagnostics.add(
+                Code::CertificateLimited,
+                format!(
+                    "the certificate of {address} has no gain, so only its timing is corrected"
+                ),
+            );
         }
         self.caveats.iter().for_each(|caveat| {
-            warnings.add(format!("the certificate of {address} says: {caveat}"))
+            diagnostics.add(
+                Code::CertificateLimited,
+                format!("the certificate of {address} says: {caveat}"),
+            )
         });
     }
 }

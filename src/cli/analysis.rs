@@ -1,6 +1,6 @@
 //! An analysis as a readable table.
 
-use wattbench::jobs::{AlignOn, Analysis, Kernel, Method, PerUnit};
+use wattbench::jobs::{AlignOn, Analysis, Diagnostic, Kernel, Method, PerUnit};
 
 use super::Show;
 use super::budget::largest;
@@ -153,8 +153,8 @@ impl Show for Analysis {
         )
     }
 
-    fn warnings(&self) -> &[String] {
-        &self.warnings
+    fn diagnostics(&self) -> &[Diagnostic] {
+        &self.diagnostics
     }
 }
 
@@ -173,7 +173,7 @@ impl Show for wattbench::jobs::Analyses {
         format!("{}{} of {all} captures were analysed.", String::from_iter(each), all - self.failed)
     }
 
-    fn warnings(&self) -> &[String] {
-        &self.warnings
+    fn diagnostics(&self) -> &[Diagnostic] {
+        &self.diagnostics
     }
 }

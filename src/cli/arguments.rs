@@ -27,6 +27,9 @@ pub struct Cli {
     /// Print one JSON object on standard output
     #[arg(long, global = true)]
     pub json: bool,
+    /// Also print the details, the notes, and each warning's remedy
+    #[arg(long, short, global = true)]
+    pub verbose: bool,
 }
 
 impl Cli {

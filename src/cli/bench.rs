@@ -1,8 +1,8 @@
 //! What is found out about a bench before a run, as text.
 
 use wattbench::jobs::{
-    ChannelReading, CheckedPlan, Devices, Diagnosis, Estimate, Expected, Finding, Initialized,
-    Readings, Status, Supported, UdevRules,
+    ChannelReading, CheckedPlan, Devices, Diagnosis, Diagnostic, Estimate, Expected, Finding,
+    Initialized, Readings, Status, Supported, UdevRules,
 };
 
 use super::layout::{SIMULATED, printable, quantity, significant, table, with_doubt};
@@ -30,8 +30,8 @@ impl Show for Devices {
         parts.join("\n\n")
     }
 
-    fn warnings(&self) -> &[String] {
-        &self.warnings
+    fn diagnostics(&self) -> &[Diagnostic] {
+        &self.diagnostics
     }
 }
 
@@ -44,8 +44,8 @@ impl Show for Initialized {
         )
     }
 
-    fn warnings(&self) -> &[String] {
-        &self.warnings
+    fn diagnostics(&self) -> &[Diagnostic] {
+        &self.diagnostics
     }
 }
 
@@ -81,8 +81,8 @@ impl Show for CheckedPlan {
         parts.join("\n\n")
     }
 
-    fn warnings(&self) -> &[String] {
-        &self.estimate.warnings
+    fn diagnostics(&self) -> &[Diagnostic] {
+        &self.estimate.diagnostics
     }
 }
 
@@ -91,8 +91,8 @@ impl Show for UdevRules {
         self.text.trim_end().to_owned()
     }
 
-    fn warnings(&self) -> &[String] {
-        &self.warnings
+    fn diagnostics(&self) -> &[Diagnostic] {
+        &self.diagnostics
     }
 }
 
@@ -110,8 +110,8 @@ impl Show for Diagnosis {
         )
     }
 
-    fn warnings(&self) -> &[String] {
-        &self.warnings
+    fn diagnostics(&self) -> &[Diagnostic] {
+        &self.diagnostics
     }
 }
 
@@ -127,8 +127,8 @@ impl Show for Estimate {
         )
     }
 
-    fn warnings(&self) -> &[String] {
-        &self.warnings
+    fn diagnostics(&self) -> &[Diagnostic] {
+        &self.diagnostics
     }
 }
 
@@ -152,7 +152,7 @@ impl Show for Readings {
         format!("{}{listed}", if self.simulated { SIMULATED } else { "" })
     }
 
-    fn warnings(&self) -> &[String] {
-        &self.warnings
+    fn diagnostics(&self) -> &[Diagnostic] {
+        &self.diagnostics
     }
 }

@@ -1,6 +1,6 @@
 //! An uncertainty budget as text.
 
-use wattbench::jobs::{BudgetLine, BudgetTable, Budgets, EnergyBudget};
+use wattbench::jobs::{BudgetLine, BudgetTable, Budgets, Diagnostic, EnergyBudget};
 
 use super::Show;
 use super::layout::{SIMULATED, prefix, printable, significant, table, with_doubt};
@@ -118,7 +118,7 @@ impl Show for Budgets {
         format!("{}{}", if self.simulated { SIMULATED } else { "" }, parts.join("\n\n"))
     }
 
-    fn warnings(&self) -> &[String] {
-        &self.warnings
+    fn diagnostics(&self) -> &[Diagnostic] {
+        &self.diagnostics
     }
 }

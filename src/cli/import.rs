@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use clap::Args;
 use wattbench::jobs::{
-    self, ColumnMap, Control, DateOrder, DecimalMark, ImportPreview, PreviewedTable, Result,
+    self, ColumnMap, Control, DateOrder, DecimalMark, Diagnostic, ImportPreview, PreviewedTable,
+    Result,
 };
 
 use super::arguments::positive;
@@ -137,7 +138,7 @@ impl Show for ImportPreview {
         Vec::from_iter(self.tables.iter().map(previewed)).join("\n\n")
     }
 
-    fn warnings(&self) -> &[String] {
-        &self.warnings
+    fn diagnostics(&self) -> &[Diagnostic] {
+        &self.diagnostics
     }
 }

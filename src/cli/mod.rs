@@ -23,7 +23,7 @@ use std::process::ExitCode;
 use clap::CommandFactory;
 use serde::Serialize;
 use serde_json::json;
-use wattbench::jobs::{self, Analysis, Error, Instruments, Result};
+use wattbench::jobs::{self, Analysis, Diagnostic, Error, Instruments, Result, Severity};
 
 use self::arguments::{Circuit, Cli, Command, Note, Plan, Results};
 use self::layout::printable;
@@ -32,14 +32,14 @@ use self::progress::ProgressBar;
 /// A result that can be shown to a person.
 trait Show: Serialize {
     fn text(&self) -> String;
-    fn warnings(&self) -> &[String];
+    fn diagnostics(&self) -> &[Diagnostic];
 }
 
 /// What a command prints on standard output, and its warnings.
 #[derive(Default)]
 struct Printed {
     output: String,
-    warnings: Vec<String>,
+    diagnostics: Vec<Diagnostic>,
     /// Whether the output goes to standard error, as standard output is a command's.
     is_aside: bool,
     status: u8,
@@ -51,7 +51,7 @@ fn render(result: &impl Show, json: bool) -> Printed {
     } else {
         result.text()
     };
-    Printed { output, warnings: result.warnings().to_vec(), ..Printed::default() }
+    Printed { output, diagnostics: result.diagnostics().to_vec(), ..Printed::default() }
 }
 
 impl Results {
@@ -101,8 +101,11 @@ fn execute(command: Command, json: bool, progress: &ProgressBar) -> Result<Print
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "wattbench", &mut script);
             let script = String::from_utf8_lossy(&script).into_owned();
-            let output =
-                if json { json!({ "script": script, "warnings": [] }).to_string() } else { script };
+            let output = if json {
+                json!({ "script": script, "warnings": [], "diagnostics": [] }).to_string()
+            } else {
+                script
+            };
             Printed { output, ..Printed::default() }
         }
         Command::Analyze { source, results, .. } => render(
@@ -216,7 +219,7 @@ fn execute(command: Command, json: bool, progress: &ProgressBar) -> Result<Print
         Command::Emulate { profile, seed, link } => {
             let announce = |address: &str| {
                 let line = if json {
-                    json!({ "address": address, "simulated": true, "warnings": [] }).to_string()
+                    json!({ "address": address, "simulated": true, "warnings": [], "diagnostics": [] }).to_string()
                 } else {
                     address.to_owned()
                 };
@@ -235,6 +238,16 @@ fn execute(command: Command, json: bool, progress: &ProgressBar) -> Result<Print
     })
 }
 
+/// Notes and remedies are detail.
+fn listed(Diagnostic { severity, message, remedy, .. }: &Diagnostic, verbose: bool) -> String {
+    let label = if *severity == Severity::Note { "note" } else { "warning" };
+    match verbose {
+        true => format!("{label}: {}\n  {}\n", printable(message), printable(remedy)),
+        false if *severity == Severity::Note => String::new(),
+        false => format!("{label}: {}\n", printable(message)),
+    }
+}
+
 /// A cause has several lines where it quotes a compiler.
 fn explained(Error { cause, remedy, .. }: &Error) -> String {
     let lines: Vec<String> =
@@ -243,18 +256,15 @@ fn explained(Error { cause, remedy, .. }: &Error) -> String {
 }
 
 pub fn main() -> ExitCode {
-    let Cli { command, json } = Cli::parse_checked();
+    let Cli { command, json, verbose } = Cli::parse_checked();
     wattbench::view::survive_size_limit();
     let is_wrapping = matches!(command, Command::Monitor(_));
     let progress = ProgressBar::new();
     let outcome = execute(command, json, &progress);
     progress.clear();
     let (output, messages, status) = match outcome {
-        Ok(Printed { output, warnings, is_aside, status }) => {
-            let warned: String = warnings
-                .iter()
-                .map(|warning| format!("warning: {}\n", printable(warning)))
-                .collect();
+        Ok(Printed { output, diagnostics, is_aside, status }) => {
+            let warned: String = diagnostics.iter().map(|it| listed(it, verbose)).collect();
             if is_aside {
                 (String::new(), format!("\n{output}\n{warned}"), status)
             } else {
@@ -262,7 +272,8 @@ pub fn main() -> ExitCode {
             }
         }
         Err(error) => {
-            let output = json.then(|| json!({ "error": error, "warnings": [] }).to_string());
+            let output = json
+                .then(|| json!({ "error": error, "warnings": [], "diagnostics": [] }).to_string());
             (output.unwrap_or_default(), explained(&error), 1)
         }
     };

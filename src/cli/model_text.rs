@@ -1,8 +1,8 @@
 //! The results of `wattbench model` and `wattbench features` as text.
 
 use wattbench::jobs::{
-    FitReport, KernelFeatures, ModelValidation, OnlineReport, Predictions, Scenarios, Selection,
-    TableReport,
+    Diagnostic, FitReport, KernelFeatures, ModelValidation, OnlineReport, Predictions, Scenarios,
+    Selection, TableReport,
 };
 use wattbench::view::models::{self, Sheet, percent};
 
@@ -37,8 +37,8 @@ macro_rules! show {
                 page($it.simulated, $sheets, $note)
             }
 
-            fn warnings(&self) -> &[String] {
-                &self.warnings
+            fn diagnostics(&self) -> &[Diagnostic] {
+                &self.diagnostics
             }
         }
     )*};
@@ -59,7 +59,7 @@ impl Show for KernelFeatures {
         page(self.simulated, self.sheets(), None)
     }
 
-    fn warnings(&self) -> &[String] {
-        &self.features.warnings
+    fn diagnostics(&self) -> &[Diagnostic] {
+        &self.features.diagnostics
     }
 }

@@ -1,7 +1,8 @@
 //! `monitor`: the command keeps the terminal, and the summary follows on standard error.
 
 use wattbench::jobs::{
-    self, Control, Counter, Monitor, Part, Result, SensorChannel, SensorEnergy, Summary, Total,
+    self, Control, Counter, Diagnostic, Monitor, Part, Result, SensorChannel, SensorEnergy,
+    Summary, Total,
 };
 
 use super::layout::{printable, quantity, significant, table, with_doubt};
@@ -164,7 +165,7 @@ impl Show for Summary {
         parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
     }
 
-    fn warnings(&self) -> &[String] {
-        &self.warnings
+    fn diagnostics(&self) -> &[Diagnostic] {
+        &self.diagnostics
     }
 }

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
-use wattbench::jobs::{self, Known, ProbePoint, ProbeState, ProbeZero, Probes, Result};
+use wattbench::jobs::{self, Diagnostic, Known, ProbePoint, ProbeState, ProbeZero, Probes, Result};
 
 use super::arguments::{positive, share};
 use super::layout::{SIMULATED, printable, table};
@@ -227,7 +227,7 @@ impl Show for Probes {
         format!("{}{}", if self.simulated { SIMULATED } else { "" }, parts.join("\n\n"))
     }
 
-    fn warnings(&self) -> &[String] {
-        &self.warnings
+    fn diagnostics(&self) -> &[Diagnostic] {
+        &self.diagnostics
     }
 }

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use clap::Args;
 use serde::Serialize;
 use wattbench::jobs::{
-    self, Comparison, Control, Credits, Disclosure, EnergySource, ExportFormat, ExportPreview,
-    Exported, Reported, Result,
+    self, Comparison, Control, Credits, Diagnostic, Disclosure, EnergySource, ExportFormat,
+    ExportPreview, Exported, Reported, Result,
 };
 
 use super::Show;
@@ -210,10 +210,10 @@ impl Show for Exporting {
         )
     }
 
-    fn warnings(&self) -> &[String] {
+    fn diagnostics(&self) -> &[Diagnostic] {
         match self {
-            Self::Previewed(preview) => &preview.warnings,
-            Self::Written(exported) => &exported.warnings,
+            Self::Previewed(preview) => &preview.diagnostics,
+            Self::Written(exported) => &exported.diagnostics,
         }
     }
 }
@@ -224,8 +224,8 @@ impl Show for Reported {
         format!("{}{}", if self.simulated { SIMULATED } else { "" }, printable(&line))
     }
 
-    fn warnings(&self) -> &[String] {
-        &self.warnings
+    fn diagnostics(&self) -> &[Diagnostic] {
+        &self.diagnostics
     }
 }
 
@@ -240,7 +240,7 @@ impl Show for Comparison {
         )
     }
 
-    fn warnings(&self) -> &[String] {
-        &self.warnings
+    fn diagnostics(&self) -> &[Diagnostic] {
+        &self.diagnostics
     }
 }

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use clap::Subcommand;
 use wattbench::jobs::{
-    self, Aligned, Certificates, Control, Corrected, CorrectedSensor, DecimalMark, Outlier, Result,
-    SensorReport,
+    self, Aligned, Certificates, Control, Corrected, CorrectedSensor, DecimalMark, Diagnostic,
+    Outlier, Result, SensorReport,
 };
 
 use super::arguments::{positive, share};
@@ -162,8 +162,8 @@ impl Show for Aligned {
         )
     }
 
-    fn warnings(&self) -> &[String] {
-        &self.warnings
+    fn diagnostics(&self) -> &[Diagnostic] {
+        &self.diagnostics
     }
 }
 
@@ -218,8 +218,8 @@ impl Show for SensorReport {
         marked(self.simulated, parts.join("\n\n"))
     }
 
-    fn warnings(&self) -> &[String] {
-        &self.warnings
+    fn diagnostics(&self) -> &[Diagnostic] {
+        &self.diagnostics
     }
 }
 
@@ -258,8 +258,8 @@ impl Show for Corrected {
         )
     }
 
-    fn warnings(&self) -> &[String] {
-        &self.warnings
+    fn diagnostics(&self) -> &[Diagnostic] {
+        &self.diagnostics
     }
 }
 
@@ -292,7 +292,7 @@ impl Show for Certificates {
         )
     }
 
-    fn warnings(&self) -> &[String] {
-        &self.warnings
+    fn diagnostics(&self) -> &[Diagnostic] {
+        &self.diagnostics
     }
 }

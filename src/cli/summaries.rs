@@ -1,8 +1,8 @@
 //! The shorter results as text.
 
 use wattbench::jobs::{
-    ChannelInfo, CircuitRail, CircuitReport, CountersAdded, Helper, Info, Measured, Note, Notes,
-    StreamInfo, Suite, SuiteKernel, Verified,
+    ChannelInfo, CircuitRail, CircuitReport, CountersAdded, Diagnostic, Helper, Info, Measured,
+    Note, Notes, StreamInfo, Suite, SuiteKernel, Verified,
 };
 
 use super::Show;
@@ -45,8 +45,8 @@ impl Show for Info {
         format!("{}{}", if self.simulated { SIMULATED } else { "" }, parts.join("\n\n"))
     }
 
-    fn warnings(&self) -> &[String] {
-        &self.warnings
+    fn diagnostics(&self) -> &[Diagnostic] {
+        &self.diagnostics
     }
 }
 
@@ -62,8 +62,8 @@ impl Show for Measured {
         )
     }
 
-    fn warnings(&self) -> &[String] {
-        &self.warnings
+    fn diagnostics(&self) -> &[Diagnostic] {
+        &self.diagnostics
     }
 }
 
@@ -78,8 +78,8 @@ impl Show for Notes {
         }
     }
 
-    fn warnings(&self) -> &[String] {
-        &self.warnings
+    fn diagnostics(&self) -> &[Diagnostic] {
+        &self.diagnostics
     }
 }
 
@@ -94,8 +94,8 @@ impl Show for Verified {
         }
     }
 
-    fn warnings(&self) -> &[String] {
-        &self.warnings
+    fn diagnostics(&self) -> &[Diagnostic] {
+        &self.diagnostics
     }
 }
 
@@ -151,8 +151,8 @@ impl Show for CircuitReport {
         format!("{}{}", if self.simulated { SIMULATED } else { "" }, parts.join("\n\n"))
     }
 
-    fn warnings(&self) -> &[String] {
-        &self.warnings
+    fn diagnostics(&self) -> &[Diagnostic] {
+        &self.diagnostics
     }
 }
 
@@ -178,8 +178,8 @@ impl Show for Suite {
         )
     }
 
-    fn warnings(&self) -> &[String] {
-        &self.warnings
+    fn diagnostics(&self) -> &[Diagnostic] {
+        &self.diagnostics
     }
 }
 
@@ -188,8 +188,8 @@ impl Show for Helper {
         self.text.trim_end().to_owned()
     }
 
-    fn warnings(&self) -> &[String] {
-        &self.warnings
+    fn diagnostics(&self) -> &[Diagnostic] {
+        &self.diagnostics
     }
 }
 
@@ -203,7 +203,7 @@ impl Show for CountersAdded {
         )
     }
 
-    fn warnings(&self) -> &[String] {
-        &self.warnings
+    fn diagnostics(&self) -> &[Diagnostic] {
+        &self.diagnostics
     }
 }

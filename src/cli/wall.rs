@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use clap::{Subcommand, ValueEnum};
 use wattbench::jobs::{
-    self, CardShare, Control, Efficiency, Result, Scope, WallLevel, WallSource, WallStep,
+    self, CardShare, Control, Diagnostic, Efficiency, Result, Scope, WallLevel, WallSource,
+    WallStep,
 };
 
 use super::Show;
@@ -99,7 +100,7 @@ impl Show for jobs::Wall {
         format!("{}{}", if self.simulated { SIMULATED } else { "" }, parts.join("\n\n"))
     }
 
-    fn warnings(&self) -> &[String] {
-        &self.warnings
+    fn diagnostics(&self) -> &[Diagnostic] {
+        &self.diagnostics
     }
 }

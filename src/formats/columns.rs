@@ -4,7 +4,7 @@ use super::cells::{DecimalMark, is_absent, unreadable};
 use super::records::text;
 use super::table::Table;
 use crate::signal::placeholders::{Limited, Placeholders};
-use crate::signal::{Channel, Column, Error, Reading, Result, Storage, Warnings, units};
+use crate::signal::{Channel, Code, Column, Diagnostics, Error, Reading, Result, Storage, units};
 
 /// Distinct reasons kept per channel. Further ones are still counted as missing.
 const MAX_MISSING_REASONS: usize = 16;
@@ -37,7 +37,7 @@ impl ColumnReader {
         table: &Table,
         passed_over: &[usize],
         mark: DecimalMark,
-        warnings: &mut Warnings,
+        diagnostics: &mut Diagnostics,
     ) -> Result<Vec<Self>> {
         let reading = table.traits.reading.unwrap_or(Reading::Point);
         let mut readers: Vec<Self> = Vec::new();
@@ -59,10 +59,13 @@ impl ColumnReader {
             }
             for (suffix, unit) in [(".current", "A"), (".voltage", "V")] {
                 if name.ends_with(suffix) && !reader.channel.is_in(unit) {
-                    warnings.add(format!(
-                        "`{name}` is not part of a rail, as its header lacks a unit such as \
+                    diagnostics.add(
+                        Code::Assumed,
+                        format!(
+                            "`{name}` is not part of a rail, as its header lacks a unit such as \
                          [{unit}]"
-                    ));
+                        ),
+                    );
                 }
             }
             readers.push(reader);

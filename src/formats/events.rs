@@ -7,7 +7,7 @@ use super::plain;
 use super::records::{Row, text};
 use super::table::{Places, Traits};
 use crate::signal::{
-    Control, Error, Event, EventDetails, KINDS, MARKER, Pattern, Result, Warnings, units,
+    Code, Control, Diagnostics, Error, Event, EventDetails, KINDS, MARKER, Pattern, Result, units,
 };
 
 const REQUIRED: [&str; 4] = ["kind", "name", "start_ns", "end_ns"];
@@ -103,7 +103,7 @@ impl Layout {
 pub fn read_events(
     path: &Path,
     decimal: Option<DecimalMark>,
-    warnings: &mut Warnings,
+    diagnostics: &mut Diagnostics,
     control: &Control,
     mut each: impl FnMut(&[Event]) -> Result<()>,
 ) -> Result<()> {
@@ -124,17 +124,20 @@ pub fn read_events(
     let layout = Layout { places: table.places.clone(), required, loops, mark };
 
     let mut other_kind = None;
-    table.for_each_chunk(warnings, control, |rows| {
+    table.for_each_chunk(diagnostics, control, |rows| {
         let events = rows.iter().map(|row| layout.event(row)).collect::<Result<Vec<_>>>()?;
         let other = events.iter().find(|event| !KINDS.contains(&event.kind.as_str()));
         other_kind = other_kind.take().or(other.map(|event| event.kind.clone()));
         each(&events)
     })?;
     if let Some(kind) = other_kind {
-        warnings.add(format!(
-            "events of kind `{kind}` are kept, but only these are analysed: {}",
-            KINDS.join(", ")
-        ));
+        diagnostics.add(
+            Code::LeftOut,
+            format!(
+                "events of kind `{kind}` are kept, but only these are analysed: {}",
+                KINDS.join(", ")
+            ),
+        );
     }
 
     Ok(())

@@ -4,12 +4,13 @@ use super::clipping::CeilingFinder;
 use super::holes::HoleFinder;
 use super::options::Options;
 use crate::signal::{
-    Block, Channel, Column, Error, Gap, GapCause, Reading, Result, Scale, Stream, Warnings, to_ns,
+    Block, Channel, Code, Column, Diagnostics, Error, Gap, GapCause, Reading, Result, Scale,
+    Stream, to_ns,
 };
 use crate::store::{CaptureWriter, StreamWriter};
 
 /// Turns a stream's probe volts into the rails' currents and voltages.
-pub type Wire<'a> = dyn Fn(&mut Stream, &mut Warnings) -> Result<()> + 'a;
+pub type Wire<'a> = dyn Fn(&mut Stream, &mut Diagnostics) -> Result<()> + 'a;
 
 pub struct ImportedStream {
     name: String,
@@ -27,7 +28,7 @@ impl ImportedStream {
         options: &Options,
         pause_ns: i64,
         wire: &Wire<'_>,
-        warnings: &mut Warnings,
+        diagnostics: &mut Diagnostics,
     ) -> Result<Self> {
         if capture.update(|it| {
             it.streams.iter().any(|it| !it.holds_events && it.about.name == about.name)
@@ -35,7 +36,7 @@ impl ImportedStream {
             let cause = format!("two files would both become the stream `{}`", about.name);
             return Err(Error::input(cause, "rename one of them"));
         }
-        wire(&mut about, warnings)?;
+        wire(&mut about, diagnostics)?;
         let mut ceilings = Vec::new();
         for (channel, scale) in about.channels.iter().zip(&mut about.segments[0].scales) {
             let limit = options.clip_limits.iter().find(|it| it.0 == channel.name).map(|it| it.1);
@@ -78,7 +79,7 @@ impl ImportedStream {
         mut self,
         read: Vec<Channel>,
         clock: Option<&str>,
-        warnings: &mut Warnings,
+        diagnostics: &mut Diagnostics,
     ) -> Result<()> {
         for (number, read) in read.into_iter().enumerate() {
             let (channel, scale) = (&mut self.channels[number], &mut self.scales[number]);
@@ -89,7 +90,7 @@ impl ImportedStream {
                 scale.clip_high = Some(scale.clip_high.map_or(stored, |it| it.min(stored)));
                 let (name, channel, value) =
                     (&self.name, &channel.name, scale.overall().apply(stored));
-                warnings.add(format!(
+                diagnostics.add(Code::Clipped, format!(
                     "{name}:{channel} stops at exactly {value} in {count} samples, which count as \
                      clipped; if its range is higher, import with --clip {channel}=LIMIT"
                 ));

@@ -10,7 +10,7 @@ use super::dates::{DateOrder, Spelled, parse_zone};
 use super::options::Options;
 use super::records::{Records, Row, Separator, Text};
 use super::table::{OWN_TIME, Table, Traits, push_heading};
-use crate::signal::{Error, Result, seconds_between};
+use crate::signal::{Code, Error, Result, seconds_between};
 
 const SIGNATURE: &[u8] = b"LabVIEW Measurement";
 const NAMES: &str = "X_Value";
@@ -217,7 +217,7 @@ fn table(
         Ok(true)
     })?;
     if is_rounded && times.is_none() && options.rate_hz.is_none() {
-        table.found.warnings.add(format!(
+        table.found.diagnostics.add(Code::Assumed, format!(
             "its step of {step} s may be rounded, by up to {:.2}%, and so may every duration and \
              energy; --rate gives the exact one",
             100.0 * 5e-7 / axis.step_s

@@ -7,7 +7,7 @@ use super::cells::{DecimalMark, unreadable};
 use super::plain;
 use super::records::{Row, text};
 use super::table::Traits;
-use crate::signal::{Control, Error, LaunchShape, Result, Warnings, kernel_name};
+use crate::signal::{Control, Diagnostics, Error, LaunchShape, Result, kernel_name};
 
 /// The columns of the raw page that are no metrics.
 const LABELS: [&str; 13] = [
@@ -87,7 +87,7 @@ fn column_of(headings: &[String], name: &str) -> Option<usize> {
 pub fn read_metrics(
     path: &Path,
     decimal: Option<DecimalMark>,
-    warnings: &mut Warnings,
+    diagnostics: &mut Diagnostics,
     control: &Control,
     mut each: impl FnMut(Metric),
 ) -> Result<()> {
@@ -167,7 +167,7 @@ pub fn read_metrics(
         Ok(())
     };
     // The units and the profiler's own messages have no kernel.
-    table.for_each_chunk(warnings, control, |rows| {
+    table.for_each_chunk(diagnostics, control, |rows| {
         rows.iter().filter(|row| !row.cell(kernel).is_empty()).try_for_each(&mut read)
     })?;
     Ok(())

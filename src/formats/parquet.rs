@@ -15,7 +15,7 @@ use parquet::file::metadata::ParquetMetaData;
 use super::cells::DecimalMark;
 use super::records::{Row, Text};
 use super::table::{CHUNK_ROWS, Table, Traits};
-use crate::signal::{Error, OnFile, Result, units};
+use crate::signal::{Code, Error, OnFile, Result, units};
 use crate::store::{Expansion, Window, unpanicking};
 
 /// The key of a column's unit in its metadata.
@@ -158,11 +158,10 @@ pub fn open(path: &Path) -> Result<Table> {
         }
     })?;
     for field in left_out.into_iter().map(|it| schema.field(it)) {
-        table.found.warnings.add(format!(
-            "`{}` holds {} and was left out",
-            field.name(),
-            field.data_type()
-        ));
+        table.found.diagnostics.add(
+            Code::LeftOut,
+            format!("`{}` holds {} and was left out", field.name(), field.data_type()),
+        );
     }
     Ok(table)
 }

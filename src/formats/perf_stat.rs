@@ -8,7 +8,7 @@ use regex::Regex;
 use super::cells::DecimalMark;
 use super::records::{Records, Row, Separator, Text};
 use super::table::{Found, MAX_COLUMNS, OWN_TIME, Table, Traits};
-use crate::signal::{Error, Reading, Result};
+use crate::signal::{Code, Error, Reading, Result};
 
 /// A time with nine decimals, then the separator.
 static START: LazyLock<Regex> =
@@ -168,7 +168,8 @@ impl Log {
             for count in &counts {
                 places.get(&count.name).into_iter().for_each(|&it| cells[it] = &count.value);
                 if count.is_estimate {
-                    found.warnings.add(
+                    found.diagnostics.add(
+                        Code::Estimated,
                         "perf shared its counters among the events, so their counts are its \
                          estimates",
                     );
@@ -182,7 +183,8 @@ impl Log {
                 row.push_number(
                     number(cells[energy]).map_or(f64::NAN, |joules| joules / interval_s),
                 );
-                found.warnings.add(
+                found.diagnostics.add(
+                    Code::PartlyRecorded,
                     "`energy_j` counts from the first row's time, so it leaves out the first \
                      interval",
                 );

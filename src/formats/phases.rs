@@ -8,7 +8,7 @@ use super::plain;
 use super::table::Traits;
 use super::times::time_column;
 use crate::signal::placeholders::Limited;
-use crate::signal::{Channel, Column, Control, Error, Result, Warnings, nearest, units};
+use crate::signal::{Channel, Column, Control, Diagnostics, Error, Result, nearest, units};
 
 const MAX_ROWS: usize = 1_000_000;
 
@@ -27,7 +27,7 @@ impl Phases {
         is_header: impl Fn(&[String]) -> bool,
         no_header: Error,
         decimal: Option<DecimalMark>,
-        warnings: &mut Warnings,
+        diagnostics: &mut Diagnostics,
         control: &Control,
     ) -> Result<Self> {
         let table = plain::open(path, Traits::default(), is_header, no_header)?;
@@ -40,12 +40,12 @@ impl Phases {
             deciding.extend(all);
         }
         let mark = table.decimal(decimal, &deciding)?;
-        let mut readers = ColumnReader::for_table(&table, &[], mark, warnings)?;
+        let mut readers = ColumnReader::for_table(&table, &[], mark, diagnostics)?;
         let (mut lines, mut values) = (
             Vec::new(),
             Vec::from_iter(readers.iter().map(|it| Column::empty(it.channel.storage))),
         );
-        table.for_each_chunk(warnings, control, |rows| {
+        table.for_each_chunk(diagnostics, control, |rows| {
             if lines.len() + rows.len() > MAX_ROWS {
                 return Err(Error::input(
                     format!("{} has more than {MAX_ROWS} rows", places.file),
@@ -75,7 +75,7 @@ impl Phases {
     pub fn of_powers(
         path: &Path,
         decimal: Option<DecimalMark>,
-        warnings: &mut Warnings,
+        diagnostics: &mut Diagnostics,
         control: &Control,
     ) -> Result<Self> {
         let is_power = |heading: &String| {
@@ -90,7 +90,7 @@ impl Phases {
             |headings| time_column(headings).is_none() && headings.iter().any(is_power),
             no_header,
             decimal,
-            warnings,
+            diagnostics,
             control,
         )
     }

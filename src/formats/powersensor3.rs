@@ -4,7 +4,7 @@
 use super::cells::{DecimalMark, unreadable};
 use super::records::{Row, Separator, Text};
 use super::table::{Mark, OWN_TIME, Table, Traits};
-use crate::signal::{Result, seconds_between, to_ns};
+use crate::signal::{Code, Result, seconds_between, to_ns};
 
 /// The device counts microseconds up to this.
 const TIMER_PERIOD_US: i64 = 1024;
@@ -149,7 +149,8 @@ impl Dump {
                 mark(written.word(0), time_s);
             }
             if frame == 1 && !run.trusts_timer() {
-                found.warnings.add(
+                found.diagnostics.add(
+                    Code::Estimated,
                     "the frames were spread evenly over the host's time, as the device's timer is \
                      absent or disagrees with it; lost frames cannot be seen",
                 );

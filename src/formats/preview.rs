@@ -10,7 +10,7 @@ use super::options::Options;
 use super::recognise;
 use super::samples::Parser;
 use super::table::Table;
-use crate::signal::{Error, Result, Stream, Warnings};
+use crate::signal::{Diagnostics, Error, Result, Stream};
 
 const ROWS: usize = 5;
 
@@ -64,12 +64,12 @@ impl PreviewedTable {
         stem: &str,
         options: &Options,
         wire: &Wire<'_>,
-        warnings: &mut Warnings,
+        diagnostics: &mut Diagnostics,
     ) -> Result<()> {
-        let (mut parser, _) = Parser::new(&mut table, options, warnings)?;
+        let (mut parser, _) = Parser::new(&mut table, options, diagnostics)?;
         parser.times.columns().for_each(|it| self.columns[it].is_time = true);
         let mut stream = Stream::timed(stem, stem, &self.file, parser.channels());
-        let wired = wire(&mut stream, warnings);
+        let wired = wire(&mut stream, diagnostics);
         for (reader, channel) in parser.readers.iter().zip(stream.channels) {
             let column = &mut self.columns[reader.column];
             (column.channel, column.unit) = (Some(channel.name), channel.unit);
@@ -90,7 +90,7 @@ pub fn preview(
     stem: &str,
     options: &Options,
     wire: &Wire<'_>,
-    warnings: &mut Warnings,
+    diagnostics: &mut Diagnostics,
 ) -> Result<Vec<PreviewedTable>> {
     let of_table = |table: Table| {
         let column = |(number, heading): (usize, &String)| PreviewedColumn {
@@ -107,7 +107,7 @@ pub fn preview(
             columns: table.places.headings.iter().enumerate().map(column).collect(),
             problem: None,
         };
-        previewed.problem = previewed.try_out(table, stem, options, wire, warnings).err();
+        previewed.problem = previewed.try_out(table, stem, options, wire, diagnostics).err();
         previewed
     };
     Ok(recognise::tables(path, options)?.into_iter().map(of_table).collect())

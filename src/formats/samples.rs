@@ -14,7 +14,8 @@ use super::table::{Mark, Places, Table};
 use super::times::Times;
 use crate::signal::placeholders::Limited;
 use crate::signal::{
-    Block, Channel, Control, Error, MARKED_CLOCK, Result, Stream, Warnings, seconds_between, units,
+    Block, Channel, Code, Control, Diagnostics, Error, MARKED_CLOCK, Result, Stream,
+    seconds_between, units,
 };
 use crate::store::CaptureWriter;
 
@@ -39,10 +40,10 @@ impl Parser {
     pub fn new(
         table: &mut Table,
         options: &Options,
-        warnings: &mut Warnings,
+        diagnostics: &mut Diagnostics,
     ) -> Result<(Self, Vec<String>)> {
         let mapped = options.map(&mut table.places.headings);
-        let times = Times::of_table(table, options, warnings)?;
+        let times = Times::of_table(table, options, diagnostics)?;
         let (headings, has_own_time) = (&table.places.headings, table.traits.origin_ns.is_some());
         let written = || {
             (usize::from(has_own_time)..headings.len()).filter(|it| !mapped.skipped.contains(it))
@@ -56,7 +57,7 @@ impl Parser {
             written().filter(|it| !any_unit || has_unit(it) || Some(*it) == times.column);
         let mark = table.decimal(options.decimal, &Vec::from_iter(deciding))?;
         let passed_over = Vec::from_iter(times.columns().chain(mapped.skipped.iter().copied()));
-        let mut readers = ColumnReader::for_table(table, &passed_over, mark, warnings)?;
+        let mut readers = ColumnReader::for_table(table, &passed_over, mark, diagnostics)?;
         if readers.is_empty() {
             return Err(Error::input(
                 format!("{} has no column of values", table.places.file),
@@ -138,7 +139,7 @@ impl Parser {
         Error::input(format!("time runs backwards by {}", units::engineering(step_s, "s")), remedy)
     }
 
-    fn finish(self, warnings: &mut Warnings) -> Result<Vec<Channel>> {
+    fn finish(self, diagnostics: &mut Diagnostics) -> Result<Vec<Channel>> {
         let (repeated, rows, file) = (self.repeated_times, self.rows, &self.places.file);
         let what = format!("{repeated} of {rows} rows repeat the time of the row before");
         if repeated * 4 > rows {
@@ -148,7 +149,7 @@ impl Parser {
                  rate with --rate, and give each device its own file",
             ));
         } else if repeated > 0 {
-            warnings.add(format!("{}: {what}", file_name(Path::new(file))));
+            diagnostics.add(Code::RepeatedTimes, format!("{}: {what}", file_name(Path::new(file))));
         }
         Ok(self.channels())
     }
@@ -159,7 +160,7 @@ pub struct Importer<'a> {
     pub capture: &'a CaptureWriter,
     pub options: &'a Options,
     pub wire: &'a Wire<'a>,
-    pub warnings: Warnings,
+    pub diagnostics: Diagnostics,
     /// Whether the next file that has marks gives the capture its events.
     pub wants_marks: bool,
     /// Those marks, with their file's name.
@@ -176,13 +177,13 @@ impl Importer<'_> {
     }
 
     fn add_table(&mut self, mut table: Table, stem: &str, control: &Control) -> Result<()> {
-        let (fresh, matched) = Parser::new(&mut table, self.options, &mut self.warnings)?;
+        let (fresh, matched) = Parser::new(&mut table, self.options, &mut self.diagnostics)?;
         self.matched.extend(matched);
         let mut cards = Cards::of_table(&table, &fresh.times, self.options.gpus)?;
         let (traits, file) = (table.traits.clone(), file_name(Path::new(&table.places.file)));
         let (mut streams, mut labels) = (Vec::<(Parser, ImportedStream)>::new(), Labels::default());
-        let mut later_warnings = Warnings::default();
-        let mut marks = table.for_each_chunk(&mut later_warnings, control, |rows| {
+        let mut later = Diagnostics::default();
+        let mut marks = table.for_each_chunk(&mut later, control, |rows| {
             for row in rows {
                 let card = cards.of_row(row)?;
                 if card == streams.len() {
@@ -198,7 +199,7 @@ impl Importer<'_> {
                         self.options,
                         traits.pause_ns,
                         self.wire,
-                        &mut self.warnings,
+                        &mut self.diagnostics,
                     )?;
                     streams.push((fresh.clone(), started));
                 }
@@ -209,7 +210,7 @@ impl Importer<'_> {
             }
             streams.iter_mut().try_for_each(|(parser, stream)| stream.append(&parser.take()))
         })?;
-        self.warnings.add_all(later_warnings.into_list());
+        self.diagnostics.extend(later);
         marks.extend(labels.finish());
         let takes_marks = !marks.is_empty()
             && !fresh.times.are_counted()
@@ -217,14 +218,14 @@ impl Importer<'_> {
         if takes_marks {
             self.marks = Some((file, marks));
         } else if !marks.is_empty() {
-            self.warnings.add(format!(
+            self.diagnostics.add(Code::LeftOut, format!(
                 "the marks in {file} are not events, as its times are not those of the capture's \
                  events"
             ));
         }
         for (parser, stream) in streams {
-            let channels = parser.finish(&mut self.warnings)?;
-            stream.finish(channels, takes_marks.then_some(MARKED_CLOCK), &mut self.warnings)?;
+            let channels = parser.finish(&mut self.diagnostics)?;
+            stream.finish(channels, takes_marks.then_some(MARKED_CLOCK), &mut self.diagnostics)?;
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use std::sync::mpsc;
 
 use super::cells::DecimalMark;
 use super::records::{Records, Row, file_name};
-use crate::signal::{Control, Error, Reading, Result, Warnings, units};
+use crate::signal::{Code, Control, Diagnostics, Error, Reading, Result, units};
 
 pub const MAX_COLUMNS: usize = 1024;
 
@@ -45,7 +45,7 @@ pub struct Found {
     pub share_read: f64,
     /// Whether the latest row is the last and has no line ending.
     pub is_unterminated: bool,
-    pub warnings: Warnings,
+    pub diagnostics: Diagnostics,
     pub marks: Vec<Mark>,
 }
 
@@ -183,7 +183,7 @@ impl Table {
     /// cells is a third of an import's work, so another thread does that meanwhile.
     pub fn for_each_chunk(
         mut self,
-        warnings: &mut Warnings,
+        diagnostics: &mut Diagnostics,
         control: &Control,
         mut each: impl FnMut(&[Row]) -> Result<()>,
     ) -> Result<Vec<Mark>> {
@@ -209,10 +209,13 @@ impl Table {
         })?;
         let file = file_name(Path::new(&self.places.file));
         if let Some(line) = self.cut_line {
-            warnings.add(format!("{file}:{line}: the last row is cut short and was left out"));
+            diagnostics.add(
+                Code::FileCut,
+                format!("{file}:{line}: the last row is cut short and was left out"),
+            );
         }
-        for warning in self.found.warnings.into_list() {
-            warnings.add(format!("{file}: {warning}"));
+        for warning in self.found.diagnostics {
+            diagnostics.push(warning.at(&file));
         }
         Ok(self.found.marks)
     }
@@ -266,7 +269,9 @@ impl Table {
             && self.preview.len() > 100
             && self.traits.format == "table"
         {
-            self.found.warnings.add("the last number is shorter than the others, and may be cut");
+            self.found
+                .diagnostics
+                .add(Code::FileCut, "the last number is shorter than the others, and may be cut");
         }
         self.traits.is_log && (is_shorter || (last.starts_with(b"[") && !last.ends_with(b"]")))
     }

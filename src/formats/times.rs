@@ -7,7 +7,7 @@ use super::dates::{DateOrder, Spelled, parse_zone};
 use super::options::Options;
 use super::records::Row;
 use super::table::Table;
-use crate::signal::{Error, NS_PER_S, Result, Warnings, units};
+use crate::signal::{Code, Diagnostics, Error, NS_PER_S, Result, units};
 
 const DAY_NS: i64 = 86_400_000_000_000;
 
@@ -82,12 +82,12 @@ fn date_order(table: &Table, column: usize, date_column: Option<usize>) -> Resul
     })
 }
 
-fn ns_per_unit(table: &Table, column: usize, warnings: &mut Warnings) -> Result<i64> {
+fn ns_per_unit(table: &Table, column: usize, diagnostics: &mut Diagnostics) -> Result<i64> {
     let (name, written) = units::split_heading(&table.places.headings[column]);
     let suffix = name.rsplit_once('_').map(|it| it.1.to_lowercase());
     let suffix = suffix.filter(|it| ["s", "ms", "us", "ns"].contains(&it.as_str()));
     let Some(unit) = written.or(suffix.as_deref()) else {
-        warnings.add(format!(
+        diagnostics.add(Code::Assumed, format!(
             "the column `{name}` names no unit and was read as seconds; --unit {name}=UNIT says \
              otherwise"
         ));
@@ -104,7 +104,11 @@ fn ns_per_unit(table: &Table, column: usize, warnings: &mut Warnings) -> Result<
 }
 
 impl Times {
-    pub fn of_table(table: &Table, options: &Options, warnings: &mut Warnings) -> Result<Self> {
+    pub fn of_table(
+        table: &Table,
+        options: &Options,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<Self> {
         let (headings, first) = (&table.places.headings, &table.preview[0]);
         let is_dated = |&it: &usize| Spelled::of(first.cell(it)).is_some_and(|it| it.has_date());
         let column = (options.time_column_in(headings))
@@ -139,7 +143,7 @@ impl Times {
                 }
             }
             _ => Kind::Number {
-                ns_per_unit: ns_per_unit(table, column, warnings)?,
+                ns_per_unit: ns_per_unit(table, column, diagnostics)?,
                 origin_ns: table.traits.origin_ns.filter(|_| column == 0).unwrap_or(0),
             },
         };

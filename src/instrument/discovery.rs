@@ -8,7 +8,7 @@ use serialport::{SerialPortInfo, SerialPortType};
 
 use super::link::{USB_SCHEME, serial_number};
 use super::{ANY, Family, Profile, daqmx, usb};
-use crate::signal::{Error, Result, Warnings};
+use crate::signal::{Code, Diagnostics, Error, Result};
 
 /// A connected device whose USB id is a known instrument's.
 #[derive(Debug, Clone, Serialize)]
@@ -39,9 +39,9 @@ fn is_port_of(profile: &Profile, port: &SerialPortInfo) -> bool {
 
 /// Each with whether this user may open it. A serial port is not opened, since that alone resets
 /// some devices.
-fn survey(warnings: &mut Warnings) -> Result<Vec<(Device, Result<()>)>> {
+fn survey(diagnostics: &mut Diagnostics) -> Result<Vec<(Device, Result<()>)>> {
     let ports = serialport::available_ports().unwrap_or_else(|error| {
-        warnings.add(format!("the serial ports cannot be listed: {error}"));
+        diagnostics.add(Code::Discovery, format!("the serial ports cannot be listed: {error}"));
         Vec::new()
     });
     let mut devices: Vec<(Device, Result<()>)> = Vec::new();
@@ -89,12 +89,12 @@ fn survey(warnings: &mut Warnings) -> Result<Vec<(Device, Result<()>)>> {
     Ok(devices)
 }
 
-pub fn discover(warnings: &mut Warnings) -> Result<Vec<Device>> {
-    let (devices, outcomes): (Vec<_>, Vec<_>) = survey(warnings)?.into_iter().unzip();
+pub fn discover(diagnostics: &mut Diagnostics) -> Result<Vec<Device>> {
+    let (devices, outcomes): (Vec<_>, Vec<_>) = survey(diagnostics)?.into_iter().unzip();
     outcomes
         .into_iter()
         .filter_map(Result::err)
-        .for_each(|error| warnings.add(error.in_one_line()));
+        .for_each(|error| diagnostics.add(Code::Discovery, error.in_one_line()));
     Ok(devices)
 }
 
@@ -103,7 +103,7 @@ pub fn check_access() -> Result<Vec<Result<String>>> {
     let opens = |(it, usable): (Device, Result<()>)| {
         usable.map(|()| format!("{}:{} can be opened", it.profile, it.address))
     };
-    let outcomes: Vec<_> = survey(&mut Warnings::default())?.into_iter().map(opens).collect();
+    let outcomes: Vec<_> = survey(&mut Diagnostics::default())?.into_iter().map(opens).collect();
     Ok(if outcomes.is_empty() {
         vec![Ok("no known instrument is connected".to_owned())]
     } else {

@@ -33,7 +33,8 @@ pub use usb::UsbLink;
 
 use self::emulation::{Losses, Signals};
 use crate::signal::{
-    Block, Channel, Error, Gap, GapCause, HostClock, NS_PER_S, Result, Scale, Timing,
+    Block, Channel, Code, Diagnostic, Error, Gap, GapCause, HostClock, NS_PER_S, Result, Scale,
+    Timing,
 };
 
 /// One input that the user asked for, with the ranges that they chose.
@@ -110,7 +111,13 @@ pub enum Output {
     Gap(Gap, Option<Timing>),
     /// Why a column's latest value is missing.
     Missing(usize, &'static str),
-    Warning(String),
+    Warning(Diagnostic),
+}
+
+impl Output {
+    pub fn warning(code: Code, message: impl Into<String>) -> Self {
+        Self::Warning(Diagnostic::new(code, message))
+    }
 }
 
 /// An instrument whose identity has been checked. Every call returns within a second or so.
@@ -184,7 +191,10 @@ impl ScanClock {
     fn resynchronised(&mut self, now_ns: i64) -> [Output; 2] {
         self.restarted(now_ns);
         let gap = Gap { cause: GapCause::LostFrames, starts_span: true };
-        [Output::Gap(gap, Some(self.timing())), Output::Warning(slip::WARNING.to_owned())]
+        [
+            Output::Gap(gap, Some(self.timing())),
+            Output::Warning(Diagnostic::new(Code::LostBytes, slip::WARNING.to_owned())),
+        ]
     }
 
     /// The scan has just been started again, after an overrun.

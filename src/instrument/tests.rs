@@ -58,7 +58,7 @@ fn record(driver: &mut dyn Driver, seconds: f64) -> Recorded {
                 row += block.rows() as u64;
             }
             Output::Missing(_, reason) => recorded.missing.push(reason),
-            Output::Warning(warning) => panic!("{warning}"),
+            Output::Warning(warning) => panic!("{warning:?}"),
         }
     }
     recorded
@@ -219,7 +219,11 @@ fn a_hiokis_transformer_ratio_and_a_reading_far_below_its_range_are_warned_of() 
         while driver.received_until_ns() < 500_000_000 {
             driver.poll(&mut outputs).unwrap();
         }
-        assert!(outputs.iter().any(|it| matches!(it, Output::Warning(it) if it.contains(words))));
+        assert!(
+            outputs
+                .iter()
+                .any(|it| matches!(it, Output::Warning(it) if it.message.contains(words)))
+        );
     }
 }
 
@@ -245,14 +249,17 @@ fn a_yokogawas_ratios_are_named_and_scale_its_limits_only_while_scaling_is_on() 
             let power = driver.description().columns[0].clone();
             (block.columns[0].scaled(&power.scale)[0], power.channel.errors, outputs)
         };
-        let (plain_w, plain_errors, warnings) = first_reading("OFF");
-        assert!((plain_w - 0.125).abs() < 0.01 && warnings.is_empty(), "{name}: {warnings:?}");
-        let (scaled_w, scaled_errors, warnings) = first_reading("ON");
+        let (plain_w, plain_errors, diagnostics) = first_reading("OFF");
+        assert!(
+            (plain_w - 0.125).abs() < 0.01 && diagnostics.is_empty(),
+            "{name}: {diagnostics:?}"
+        );
+        let (scaled_w, scaled_errors, diagnostics) = first_reading("ON");
         assert!((scaled_w / plain_w - 20.0).abs() < 0.01);
         let names_them = |text: &str| text.contains("ratios 2.000;20.000;0.500");
         assert!(
-            matches!(&warnings[..], [Output::Warning(text)] if names_them(text)),
-            "{warnings:?}"
+            matches!(&diagnostics[..], [Output::Warning(text)] if names_them(&text.message)),
+            "{diagnostics:?}"
         );
         let profile = Profile::find(name, Path::new("")).unwrap();
         let errors_at =

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use super::daqmx::{Answer, Call, DaqmxLink, Fault};
 use super::{Description, Driver, Link, Output, Profile, SerialLink, Setup, UsbLink};
-use crate::signal::{Error, HostClock, OnFile, Result};
+use crate::signal::{Code, Diagnostic, Error, HostClock, OnFile, Result};
 
 pub const REPLAY_SCHEME: &str = "replay://";
 
@@ -264,7 +264,10 @@ impl Driver for Taped<Box<dyn Driver>> {
     fn stop(&mut self, outputs: &mut Vec<Output>) {
         self.0.stop(outputs);
         if let Medium::Writing(_, _, Err(error)) = &self.1.lock().0 {
-            outputs.push(Output::Warning(format!("its wire log is cut short: {error}")));
+            outputs.push(Output::Warning(Diagnostic::new(
+                Code::FileCut,
+                format!("its wire log is cut short: {error}"),
+            )));
         }
     }
 

@@ -23,7 +23,7 @@ use crate::analysis::quantisation;
 use crate::analysis::trace::Trace;
 use crate::calibration::Drifts;
 use crate::signal::{
-    ClockTie, KERNEL, MARKER, Source, Summary, TRACED, Warnings, seconds_between, to_ns,
+    ClockTie, Code, Diagnostics, KERNEL, MARKER, Source, Summary, TRACED, seconds_between, to_ns,
 };
 use crate::store::{Attachment, Capture, Inputs};
 
@@ -174,6 +174,8 @@ pub struct Analysis {
     pub uncertainty: UncertaintyNotes,
     /// Reasons for caution.
     pub warnings: Vec<String>,
+    /// The warnings and the notes, each with its code and remedy.
+    pub diagnostics: Diagnostics,
     #[serde(skip)]
     pub(super) inputs: Inputs,
 }
@@ -182,7 +184,7 @@ fn markers(
     alignment: &Alignment<'_>,
     timeline: &Timeline<'_>,
     on: AlignOn,
-    warnings: &mut Warnings,
+    diagnostics: &mut Diagnostics,
 ) -> Markers {
     let expected = timeline.of_kind(MARKER).count();
     let sightings =
@@ -202,15 +204,19 @@ fn markers(
     };
     let too_brief = timeline.of_kind(MARKER).zip(&sightings).filter(is_brief).count();
     if lost > too_brief && on == AlignOn::Markers {
-        warnings.add(format!(
-            "{} of {expected} markers are lost in gaps or outside the recording",
-            lost - too_brief
-        ));
+        diagnostics.add(
+            Code::MarkersMissing,
+            format!(
+                "{} of {expected} markers are lost in gaps or outside the recording",
+                lost - too_brief
+            ),
+        );
     }
     if missed > 0 {
-        warnings.add(format!(
-            "{missed} of {expected} markers were not found where the trace was recorded"
-        ));
+        diagnostics.add(
+            Code::MarkersMissing,
+            format!("{missed} of {expected} markers were not found where the trace was recorded"),
+        );
     }
     let late_s = |marker: &Timed<'_>| {
         marker.event.details.edge_error_ns.map(|late_ns| seconds_between(0, late_ns.into()))
@@ -233,12 +239,13 @@ fn clock(
     alignment: &Alignment<'_>,
     timeline: &Timeline<'_>,
     on: AlignOn,
-    warnings: &mut Warnings,
+    diagnostics: &mut Diagnostics,
 ) -> Clock {
     let ((trace, main), first) = (alignment.main(), &alignment.span_at(0.0).1.clock);
     let middle_s = timeline.events.last().map_or(0.0, |last| last.end_s / 2.0);
     if main.clock.drift().is_none() && !trace.is_sensor() {
-        warnings.add(
+        diagnostics.add(
+            Code::DriftUnknown,
             "the alignment rests on one moment of the run, so the clocks' drift is not known and \
              u95 allows for 2000 ppm",
         );
@@ -249,7 +256,8 @@ fn clock(
     let points = alignment.placed().map(|(_, placement)| placement.found()).sum();
     let offset_s = seconds_between(timeline.origin_ns, trace.origin_ns) + first.to_trace_s(0.0);
     if on == AlignOn::Edges && !identifies_run(points, offset_s) {
-        warnings.add(
+        diagnostics.add(
+            Code::WeakMatch,
             "the clocks are unrelated and the kernels few, so only their lengths show that the \
              events are this trace's",
         );
@@ -277,13 +285,13 @@ fn clock(
 pub(super) fn check_power(
     capture: &Capture,
     power: &Power,
-    warnings: &mut Warnings,
+    diagnostics: &mut Diagnostics,
 ) -> Result<Vec<Summary>> {
     let (stream, summaries) =
         (&capture.contents().streams[power.stream], capture.summaries(power.stream)?);
     for channel in power.rails.iter().flat_map(Rail::channels) {
-        check_polarity(stream, channel, &summaries[channel], warnings)?;
-        warn_of_range(stream, channel, &summaries[channel], warnings);
+        check_polarity(stream, channel, &summaries[channel], diagnostics)?;
+        warn_of_range(stream, channel, &summaries[channel], diagnostics);
         if summaries[channel].present == 0 {
             let cause = format!(
                 "{} has no values, and {} needs them",
@@ -297,11 +305,13 @@ pub(super) fn check_power(
         }
     }
     if stream.sensor.as_ref().is_some_and(|sensor| sensor.shared) {
-        warnings
-            .add(format!("{} is shared with other jobs, whose work is included", power.address));
+        diagnostics.add(
+            Code::Shared,
+            format!("{} is shared with other jobs, whose work is included", power.address),
+        );
     }
     power.rails.iter().try_for_each(|rail| rail.check_circuit(&summaries))?;
-    warn_of_half_rails(capture.contents(), power, &summaries, warnings);
+    warn_of_half_rails(capture.contents(), power, &summaries, diagnostics);
     Ok(summaries)
 }
 
@@ -310,7 +320,7 @@ pub(super) fn add_to_budget(
     capture: &Capture,
     power: &Power,
     summaries: Vec<Summary>,
-    warnings: &mut Warnings,
+    diagnostics: &mut Diagnostics,
 ) -> Result<()> {
     let drifts: Drifts = capture
         .attachment(Attachment::ZeroDrift)?
@@ -323,7 +333,7 @@ pub(super) fn add_to_budget(
         &drifts.bounded(&capture.contents().streams[power.stream]),
         power,
         &levels,
-        warnings,
+        diagnostics,
     );
     Ok(())
 }
@@ -371,11 +381,13 @@ pub(super) fn inspect_open(
     evidence: Option<&mut Evidence>,
     control: &Control,
 ) -> Result<Analysis> {
-    let mut warnings = capture.warnings();
-    let certified = Certified::all(capture, &request.certificates, &mut warnings)?;
+    let mut diagnostics = capture.diagnostics();
+    let certified = Certified::all(capture, &request.certificates, &mut diagnostics)?;
     let capture = &*capture;
-    let (contents, circuit) =
-        (capture.contents(), chosen_circuit(request.circuit.as_deref(), capture, &mut warnings)?);
+    let (contents, circuit) = (
+        capture.contents(),
+        chosen_circuit(request.circuit.as_deref(), capture, &mut diagnostics)?,
+    );
     let inputs = request.inputs();
     let request = Choices::of(request, capture);
     let events = capture.events()?;
@@ -393,7 +405,8 @@ pub(super) fn inspect_open(
         corrected::powers(capture, request.power.as_deref(), circuit.as_ref(), &certified)?;
     let mut measured = Vec::new();
     for power in &powers {
-        measured.push((check_power(capture, power, &mut warnings)?, Trace::spans(capture, power)?));
+        measured
+            .push((check_power(capture, power, &mut diagnostics)?, Trace::spans(capture, power)?));
     }
     let sensor = contents.streams[powers[0].stream].sensor.as_ref();
     let uuid = sensor.and_then(|sensor| sensor.device.as_ref()).or(contents.device.as_ref());
@@ -418,7 +431,7 @@ pub(super) fn inspect_open(
     });
     let (mut alignments, mut budget, mut mean_w) = (Vec::new(), None, 0.0);
     for (power, (summaries, traces)) in powers.iter().zip(measured) {
-        let alignment = match Alignment::new(traces, &timeline, on, &mut warnings, control) {
+        let alignment = match Alignment::new(traces, &timeline, on, &mut diagnostics, control) {
             Ok(alignment) => alignment,
             Err(unaligned) => {
                 if let Some(evidence) =
@@ -434,7 +447,7 @@ pub(super) fn inspect_open(
         let budget = budget
             .get_or_insert_with(|| Budget::new(tied_drift.or(alignment.main().1.clock.drift())));
         mean_w += power.mean_w(&summaries);
-        add_to_budget(budget, capture, power, summaries, &mut warnings)?;
+        add_to_budget(budget, capture, power, summaries, &mut diagnostics)?;
         alignments.push(alignment);
     }
     if let Some(evidence) = evidence {
@@ -443,13 +456,13 @@ pub(super) fn inspect_open(
     }
     let (budget, mut coverage) = (
         budget.unwrap_or_else(|| Budget::new(None)),
-        Coverage::of(capture, &powers, circuit.as_ref(), &mut warnings)?,
+        Coverage::of(capture, &powers, circuit.as_ref(), &mut diagnostics)?,
     );
     if coverage.complete == Some(true) {
-        warn_of_sensor_mismatch(capture, mean_w, &mut warnings)?;
+        warn_of_sensor_mismatch(capture, mean_w, &mut diagnostics)?;
     }
-    let markers = markers(&alignments[0], &timeline, on, &mut warnings);
-    let clock = clock(&contents.ties, &alignments[0], &timeline, on, &mut warnings);
+    let markers = markers(&alignments[0], &timeline, on, &mut diagnostics);
+    let clock = clock(&contents.ties, &alignments[0], &timeline, on, &mut diagnostics);
     let inner = [("regions", &layers.regions[..]), ("traced kernels and pools", &layers.traced)];
     let Energies { idle, mut calls, inner: [mut named, mut traced] } = energy::measure(
         &alignments,
@@ -457,7 +470,7 @@ pub(super) fn inspect_open(
         inner,
         &budget,
         request.settled_only,
-        &mut warnings,
+        &mut diagnostics,
         control,
     )?;
     add_states(
@@ -465,20 +478,20 @@ pub(super) fn inspect_open(
         &mut calls,
         timeline.of_kind(KERNEL).map(|timed| timed.event),
         uuid,
-        &mut warnings,
+        &mut diagnostics,
     )?;
     // Their throttling is that of the calls around them, which has its warning.
     for (layer, events) in [(&mut named, &layers.regions), (&mut traced, &layers.traced)] {
-        add_states(capture, layer, events.iter(), uuid, &mut Warnings::default())?;
+        add_states(capture, layer, events.iter(), uuid, &mut Diagnostics::default())?;
     }
-    budget.notes.warn(&mut warnings);
-    let corrected = corrected::over_run(capture, &certified, in_use, &timeline, &mut warnings)?;
+    budget.notes.warn(&mut diagnostics);
+    let corrected = corrected::over_run(capture, &certified, in_use, &timeline, &mut diagnostics)?;
     if let Some(in_use) = in_use {
         corrected::annotate(
             in_use,
             [&mut calls, &mut named, &mut traced],
             &mut coverage,
-            &mut warnings,
+            &mut diagnostics,
         );
     }
     Ok(Analysis {
@@ -496,6 +509,7 @@ pub(super) fn inspect_open(
         target: capture.manifest().target.clone(),
         uncertainty: budget.notes,
         inputs,
-        warnings: warnings.into_list(),
+        warnings: diagnostics.warnings(),
+        diagnostics,
     })
 }

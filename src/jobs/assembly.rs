@@ -8,7 +8,7 @@ use super::{Error, Result};
 use crate::bench::{Bench, Connected, Instrument, Reconnect};
 use crate::instrument::wire_log::{self, REPLAY_SCHEME};
 use crate::instrument::{self, Description, Driver, Link};
-use crate::signal::{HostClock, Monotonic, Stream, Warnings};
+use crate::signal::{Code, Diagnostics, HostClock, Monotonic, Stream};
 use crate::simulation::Rig;
 use crate::store::{Attachment, CaptureWriter, Destination, Manifest};
 use crate::target::Launcher;
@@ -30,7 +30,7 @@ fn drive(
 pub(super) fn foresee(
     bench: &Bench,
     instrument: &Instrument,
-    warnings: &mut Warnings,
+    diagnostics: &mut Diagnostics,
 ) -> Result<(Description, Stream)> {
     let driver = instrument::drive(
         unwired(instrument)?,
@@ -39,9 +39,9 @@ pub(super) fn foresee(
         Arc::new(Monotonic::start()),
     );
     let description = driver.map_err(|error| error.at(&instrument.place))?.description().clone();
-    bench.warn_of_unused_calibrations(warnings);
+    bench.warn_of_unused_calibrations(diagnostics);
     let certificate = bench.certificate.clone().map(|it| it.1).unwrap_or_default();
-    let stream = instrument.calibrated_stream(&description, None, &certificate, warnings);
+    let stream = instrument.calibrated_stream(&description, None, &certificate, diagnostics);
     Ok((description, stream))
 }
 
@@ -51,7 +51,7 @@ pub(super) struct Assembly {
     pub host: Arc<dyn HostClock>,
     /// Present on a virtual bench.
     pub rig: Option<Rig>,
-    pub warnings: Vec<String>,
+    pub diagnostics: Diagnostics,
 }
 
 impl Assembly {
@@ -70,11 +70,11 @@ impl Assembly {
                 .with_faults(faults)
         });
         let host = rig.as_ref().map_or_else(|| Arc::new(Monotonic::start()) as _, Rig::host_clock);
-        let (mut assembly, mut warnings) = (
-            Self { instruments: Vec::new(), host, rig, warnings: Vec::new() },
-            Warnings::default(),
+        let (mut assembly, mut diagnostics) = (
+            Self { instruments: Vec::new(), host, rig, diagnostics: Diagnostics::default() },
+            Diagnostics::default(),
         );
-        bench.iter().for_each(|bench| bench.warn_of_unused_calibrations(&mut warnings));
+        bench.iter().for_each(|bench| bench.warn_of_unused_calibrations(&mut diagnostics));
         for instrument in instruments {
             let part = assembly.rig.as_ref().zip(simulation).map(|(rig, simulation)| Virtual {
                 rig,
@@ -82,7 +82,7 @@ impl Assembly {
                 scene,
             });
             let mut connected = assembly
-                .connect(instrument, part, &mut warnings)
+                .connect(instrument, part, &mut diagnostics)
                 .map_err(|error| error.at(&instrument.place))?;
             if let Some((document, certificate)) =
                 bench.and_then(|bench| bench.certificate.as_ref())
@@ -102,19 +102,19 @@ impl Assembly {
                     description,
                     Some(&assembly.identity(description)),
                     certificate,
-                    &mut warnings,
+                    &mut diagnostics,
                 );
             }
             assembly.instruments.push(connected);
         }
-        Ok(Self { warnings: warnings.into_list(), ..assembly })
+        Ok(Self { diagnostics, ..assembly })
     }
 
     fn connect(
         &self,
         instrument: &Instrument,
         part: Option<Virtual<'_>>,
-        warnings: &mut Warnings,
+        diagnostics: &mut Diagnostics,
     ) -> Result<Connected> {
         let (driver, clock, reconnect) = if let Some(part) = part {
             let (link, clock, cable) = part.emulator(instrument)?;
@@ -124,7 +124,8 @@ impl Assembly {
             });
             (drive(link, instrument, clock.clone())?, clock, reconnect)
         } else if let Some(log) = instrument.address.strip_prefix(REPLAY_SCHEME) {
-            warnings.add(format!("`{}` is replayed from a wire log", instrument.name));
+            diagnostics
+                .add(Code::Replayed, format!("`{}` is replayed from a wire log", instrument.name));
             let (driver, clock) =
                 wire_log::replayed(log, &instrument.profile, &instrument.setup())?;
             (driver, clock, None)
@@ -166,11 +167,12 @@ pub(super) fn create_capture(
     destination: &Destination,
     bench: Option<&Bench>,
     simulated: bool,
-    warnings: Vec<String>,
+    diagnostics: Diagnostics,
 ) -> Result<CaptureWriter> {
     let card_rails = bench.map(|bench| bench.card_rails.clone()).filter(|rails| !rails.is_empty());
     let seed = bench.and_then(|bench| Some(bench.simulation.as_ref()?.seed));
-    let manifest = Manifest { simulated, card_rails, seed, warnings, ..Manifest::default() };
+    let manifest =
+        Manifest { simulated, card_rails, seed, ..Manifest::default() }.with(diagnostics);
     let capture = destination.record(manifest)?;
     let root = capture.root();
     if let Some(bench) = bench {

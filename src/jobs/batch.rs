@@ -8,6 +8,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::{Analysis, Analyze, Control, Error, Result, analyze};
+use crate::signal::{Diagnostic, Diagnostics};
 
 /// One capture's part of [`Analyses`]. It has an analysis or an error.
 #[derive(Debug, Clone, Serialize)]
@@ -32,6 +33,8 @@ pub struct Analyses {
     pub failed: usize,
     /// Each capture's warnings and error, after its name.
     pub warnings: Vec<String>,
+    /// The warnings and the notes, each with its code and remedy.
+    pub diagnostics: Diagnostics,
 }
 
 /// Analyses the captures on all cores. One that fails does not stop the rest.
@@ -48,11 +51,12 @@ pub fn analyze_all(requests: &[Analyze], control: &Control) -> Result<Analyses> 
     };
     let captures: Vec<Analysed> =
         requests.par_iter().with_max_len(1).map(one).collect::<Result<_>>()?;
-    let warnings = captures.iter().flat_map(|it| {
-        let own = it.analysis.iter().flat_map(|it| it.warnings.clone());
-        let failure = it.error.as_ref().map(|it| format!("no result: {}", it.in_one_line()));
-        own.chain(failure).map(|warning| format!("{}: {warning}", it.capture.display()))
-    });
+    let diagnostics = Diagnostics::from_iter(captures.iter().flat_map(|it| {
+        let own = it.analysis.iter().flat_map(|analysis| analysis.diagnostics.clone());
+        let failure =
+            it.error.as_ref().map(|error| Diagnostic::of_error(error.code, error).at("no result"));
+        own.chain(failure).map(|diagnostic| diagnostic.at(it.capture.display()))
+    }));
     let failed = captures.iter().filter(|it| it.error.is_some()).count();
-    Ok(Analyses { warnings: warnings.collect(), failed, captures })
+    Ok(Analyses { warnings: diagnostics.warnings(), diagnostics, failed, captures })
 }

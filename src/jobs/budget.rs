@@ -3,6 +3,7 @@ use serde::Serialize;
 use super::{
     Analysis, Analyze, BudgetTable, Control, Coverage, Error, Figures, Ratio, Result, analyze,
 };
+use crate::signal::Diagnostics;
 use crate::signal::nearest;
 
 /// Which energies [`budget`] breaks down.
@@ -60,6 +61,8 @@ pub struct Budgets {
     pub energies: Vec<EnergyBudget>,
     /// Reasons for caution.
     pub warnings: Vec<String>,
+    /// The warnings and the notes, each with its code and remedy.
+    pub diagnostics: Diagnostics,
 }
 
 fn named<'a>(analysis: &'a Analysis, name: &str) -> Result<&'a Figures> {
@@ -111,5 +114,6 @@ pub fn budget(request: &Budget, control: &Control) -> Result<Budgets> {
         against: request.against.clone(),
         energies,
         warnings: analysis.warnings,
+        diagnostics: analysis.diagnostics,
     })
 }

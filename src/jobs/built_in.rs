@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use crate::signal::Diagnostics;
 use crate::target::cuda::catalogue::SUITE;
 
 /// A built-in kernel.
@@ -28,6 +29,8 @@ pub struct Suite {
     pub kernels: Vec<SuiteKernel>,
     /// Reasons for caution.
     pub warnings: Vec<String>,
+    /// The warnings and the notes, each with its code and remedy.
+    pub diagnostics: Diagnostics,
 }
 
 /// Lists the built-in kernels. It needs no GPU.
@@ -39,7 +42,7 @@ pub fn suite() -> Suite {
         bytes: entry.bytes(),
         compute_capability: format!("{}.{}", entry.architecture() / 10, entry.architecture() % 10),
     });
-    Suite { kernels: kernels.into(), warnings: Vec::new() }
+    Suite { kernels: kernels.into(), warnings: Vec::new(), diagnostics: Diagnostics::default() }
 }
 
 /// A language in which a program can name its regions.
@@ -62,6 +65,8 @@ pub struct Helper {
     pub text: &'static str,
     /// Reasons for caution.
     pub warnings: Vec<String>,
+    /// The warnings and the notes, each with its code and remedy.
+    pub diagnostics: Diagnostics,
 }
 
 /// The helper for a language.
@@ -70,5 +75,5 @@ pub fn helper(language: Language) -> Helper {
         Language::Python => ("wattbench.py", include_str!("../../clients/wattbench.py")),
         Language::C => ("wattbench.h", include_str!("../../clients/wattbench.h")),
     };
-    Helper { name, text, warnings: Vec::new() }
+    Helper { name, text, warnings: Vec::new(), diagnostics: Diagnostics::default() }
 }

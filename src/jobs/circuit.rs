@@ -8,7 +8,7 @@ use crate::analysis::circuit;
 use crate::analysis::power::Power;
 use crate::calibration::Circuit;
 use crate::signal::strict_toml::Document;
-use crate::signal::{Source, Warnings, units};
+use crate::signal::{Code, Diagnostics, Source, units};
 use crate::store::{Attachment, Capture, Inputs};
 
 /// A bias above this share of the voltage means that a circuit no longer describes the supply.
@@ -22,12 +22,14 @@ pub(crate) fn applied_circuit(capture: &Capture) -> Result<Option<Circuit>> {
 pub(super) fn read_circuit(
     path: &Path,
     capture: &Capture,
-    warnings: &mut Warnings,
+    diagnostics: &mut Diagnostics,
 ) -> Result<Circuit> {
     let circuit = Circuit::parse(&Document::read(path)?)?;
     if circuit.simulated && !capture.contents().simulated {
-        warnings
-            .add("the circuit was fitted to simulated data, so these figures are not measurements");
+        diagnostics.add(
+            Code::Simulated,
+            "the circuit was fitted to simulated data, so these figures are not measurements",
+        );
     }
     Ok(circuit)
 }
@@ -88,6 +90,8 @@ pub struct CircuitReport {
     pub unused: Vec<String>,
     /// Reasons for caution.
     pub warnings: Vec<String>,
+    /// The warnings and the notes, each with its code and remedy.
+    pub diagnostics: Diagnostics,
 }
 
 fn report(
@@ -95,12 +99,15 @@ fn report(
     circuit: &Circuit,
     residuals: Vec<RailResidual>,
     unused: Vec<String>,
-    mut warnings: Warnings,
+    mut diagnostics: Diagnostics,
 ) -> CircuitReport {
     for rail in
         capture.contents().card_rails.iter().flatten().filter(|rail| circuit.rail(rail).is_none())
     {
-        warnings.add(format!("the circuit covers only part of the card: it lacks `{rail}`"));
+        diagnostics.add(
+            Code::PartialCoverage,
+            format!("the circuit covers only part of the card: it lacks `{rail}`"),
+        );
     }
     let rail = |residual: RailResidual| {
         let rail = circuit.rail(&residual.name)?.clone();
@@ -117,7 +124,8 @@ fn report(
         simulated,
         rails: residuals.into_iter().filter_map(rail).collect(),
         unused,
-        warnings: warnings.into_list(),
+        warnings: diagnostics.warnings(),
+        diagnostics,
     }
 }
 
@@ -132,14 +140,14 @@ pub(super) fn fit_open(
     request: &CircuitFit,
     control: &Control,
 ) -> Result<CircuitReport> {
-    let (contents, mut warnings) = (capture.contents(), capture.warnings());
+    let (contents, mut diagnostics) = (capture.contents(), capture.diagnostics());
     let streams = match &request.stream {
         Some(name) => vec![contents.find_stream(name)?],
         None => (0..contents.streams.len()).collect(),
     };
     let (mut rails, mut residuals, mut unused) = (BTreeMap::new(), Vec::new(), Vec::new());
     for stream in streams {
-        let fitted = circuit::fit(capture, stream, request.cross_terms, &mut warnings, control)?;
+        let fitted = circuit::fit(capture, stream, request.cross_terms, &mut diagnostics, control)?;
         if let Some(name) = fitted.rails.keys().find(|name| rails.contains_key(*name)) {
             return Err(Error::input(
                 format!("more than one stream measures `{name}`"),
@@ -160,7 +168,7 @@ pub(super) fn fit_open(
     if let Some(out) = &request.out {
         request.inputs().write_output(out, circuit.to_toml()?.as_bytes(), request.force)?;
     }
-    Ok(report(capture, &circuit, residuals, unused, warnings))
+    Ok(report(capture, &circuit, residuals, unused, diagnostics))
 }
 
 /// Compares a saved circuit's voltages with those measured in another capture.
@@ -170,8 +178,8 @@ pub fn circuit_check(
     control: &Control,
 ) -> Result<CircuitReport> {
     let capture = Capture::open(capture.as_ref())?;
-    let mut warnings = capture.warnings();
-    let circuit = read_circuit(circuit.as_ref(), &capture, &mut warnings)?;
+    let mut diagnostics = capture.diagnostics();
+    let circuit = read_circuit(circuit.as_ref(), &capture, &mut diagnostics)?;
     let mut residuals = Vec::new();
     for stream in 0..capture.contents().streams.len() {
         residuals.extend(circuit::check(&capture, stream, &circuit, control)?);
@@ -188,21 +196,26 @@ pub fn circuit_check(
     }
     for (name, rail) in &circuit.rails {
         match residuals.iter().find(|residual| residual.name.eq_ignore_ascii_case(name)) {
-            None => warnings
-                .add(format!("`{name}` was not checked: the capture lacks its current or voltage")),
+            None => diagnostics.add(
+                Code::PartialCoverage,
+                format!("`{name}` was not checked: the capture lacks its current or voltage"),
+            ),
             Some(found)
                 if found.bias_v.abs() > MAX_BIAS * rail.v0_v
                     || rail.rms_v.is_some_and(|fitted_v| found.rms_v > 5.0 * fitted_v) =>
             {
                 let off = units::engineering(found.rms_v, "V");
-                warnings.add(format!(
-                    "the circuit is {off} rms off on `{name}`: fit it again for this supply"
-                ));
+                diagnostics.add(
+                    Code::CircuitMismatch,
+                    format!(
+                        "the circuit is {off} rms off on `{name}`: fit it again for this supply"
+                    ),
+                );
             }
             Some(_) => {}
         }
     }
-    Ok(report(&capture, &circuit, residuals, Vec::new(), warnings))
+    Ok(report(&capture, &circuit, residuals, Vec::new(), diagnostics))
 }
 
 /// Stores a circuit in a capture, where every later command uses it. No sample is changed.
@@ -224,10 +237,10 @@ pub fn circuit_apply(
 pub(super) fn chosen_circuit(
     path: Option<&Path>,
     capture: &Capture,
-    warnings: &mut Warnings,
+    diagnostics: &mut Diagnostics,
 ) -> Result<Option<Circuit>> {
     path.map_or_else(
         || applied_circuit(capture),
-        |path| read_circuit(path, capture, warnings).map(Some),
+        |path| read_circuit(path, capture, diagnostics).map(Some),
     )
 }

@@ -5,7 +5,7 @@ use super::{CorrectedSensor, Coverage, Figures, Layer, Result, Scope};
 use crate::analysis::align::Timeline;
 use crate::analysis::power::{Power, Rail, Voltage};
 use crate::calibration::Circuit;
-use crate::signal::{Source, WALL, Warnings};
+use crate::signal::{Code, Diagnostics, Source, WALL};
 use crate::store::Capture;
 
 /// The powers to analyse, and the certificate that corrects them. With no address, an instrument
@@ -46,7 +46,7 @@ pub(super) fn over_run(
     certified: &[Certified],
     in_use: Option<&Certified>,
     timeline: &Timeline<'_>,
-    warnings: &mut Warnings,
+    diagnostics: &mut Diagnostics,
 ) -> Result<Vec<CorrectedSensor>> {
     let extent_ns = |(number, sitting): (usize, &Timeline<'_>)| {
         let events = || sitting.events.iter().map(|it| it.event);
@@ -64,15 +64,18 @@ pub(super) fn over_run(
             None => vec![capture.extent_ns(it.raw.0)?],
         };
         if in_use.is_none() {
-            it.correction.warn_of_blindness(warnings);
-            warnings.add(format!(
-                "the kernels' figures are not those of the certified sensor; --power {} gives \
+            it.correction.warn_of_blindness(diagnostics);
+            diagnostics.add(
+                Code::NotCorrected,
+                format!(
+                    "the kernels' figures are not those of the certified sensor; --power {} gives \
                  those",
-                it.correction.stream.address(0)
-            ));
+                    it.correction.stream.address(0)
+                ),
+            );
         }
         for stretch_ns in stretches_ns {
-            corrected.push(it.over(capture, stretch_ns.into(), warnings)?);
+            corrected.push(it.over(capture, stretch_ns.into(), diagnostics)?);
         }
     }
     Ok(corrected)
@@ -83,7 +86,7 @@ pub(super) fn annotate(
     certified: &Certified,
     layers: [&mut Layer; 3],
     coverage: &mut Coverage,
-    warnings: &mut Warnings,
+    diagnostics: &mut Diagnostics,
 ) {
     let add_raw = |figures: &mut Figures, duration_s: Option<f64>| {
         figures.raw_energy_j = figures
@@ -96,7 +99,7 @@ pub(super) fn annotate(
         regions.iter_mut().for_each(|it| add_raw(&mut it.figures, Some(it.duration_s)));
         // Bursts meet the sensor in random phases, so what hides from it shows as scatter.
         if kernels.iter().any(|it| it.calls_per_burst.is_none()) {
-            certified.correction.warn_of_blindness(warnings);
+            certified.correction.warn_of_blindness(diagnostics);
         }
     }
     if certified.certificate.reference.as_ref().is_some_and(|it| it.is_wall) {

@@ -7,7 +7,7 @@ use super::{Control, Counter, DecimalMark, Error, Result};
 use crate::analysis::profile::{Profile, Profiled};
 use crate::formats::{Metric, read_metrics};
 use crate::signal::strict_toml::FORMAT;
-use crate::signal::{Event, KERNEL, LaunchShape, Source, TRACED, Warnings};
+use crate::signal::{Code, Diagnostics, Event, KERNEL, LaunchShape, Source, TRACED};
 use crate::store::{Attachment, Capture};
 
 /// What [`add_counters`] reads.
@@ -51,6 +51,8 @@ pub struct CountersAdded {
     pub kernels: Vec<String>,
     /// Reasons for caution.
     pub warnings: Vec<String>,
+    /// The warnings and the notes, each with its code and remedy.
+    pub diagnostics: Diagnostics,
 }
 
 /// One function in one shape: its launches, and each metric's sum and count.
@@ -62,7 +64,7 @@ struct Tally {
 
 fn read_profile(
     request: &AddCounters,
-    warnings: &mut Warnings,
+    diagnostics: &mut Diagnostics,
     control: &Control,
 ) -> Result<Profile> {
     let mut tallies = HashMap::<(String, Option<LaunchShape>), Tally>::new();
@@ -70,7 +72,7 @@ fn read_profile(
         read_metrics(
             file,
             request.decimal,
-            warnings,
+            diagnostics,
             control,
             |Metric { launch, function, shape, name, unit, value }| {
                 let tally = tallies.entry((function, shape)).or_default();
@@ -118,8 +120,8 @@ pub(super) fn counters_of<'a>(
 /// them with each kernel of the same function, grid and block.
 pub fn add_counters(request: &AddCounters, control: &Control) -> Result<CountersAdded> {
     let (capture, _unchanging) = Capture::open_to_change(&request.capture)?;
-    let mut warnings = Warnings::default();
-    let profile = read_profile(request, &mut warnings, control)?;
+    let mut diagnostics = Diagnostics::default();
+    let profile = read_profile(request, &mut diagnostics, control)?;
     let (events, mut seen, mut kernels, mut unmatched) =
         (capture.events()?, HashSet::new(), Vec::new(), Vec::new());
     for event in events
@@ -145,7 +147,10 @@ pub fn add_counters(request: &AddCounters, control: &Control) -> Result<Counters
             "profile the same kernels, with the same grid and block",
         ));
     } else if !unmatched.is_empty() {
-        warnings.add(format!("{} kernel(s) get no counters, such as {first}", unmatched.len()));
+        diagnostics.add(
+            Code::CountersUnmatched,
+            format!("{} kernel(s) get no counters, such as {first}", unmatched.len()),
+        );
     }
     let text = toml::to_string(&profile).map_err(|error| {
         Error::input(format!("the counters cannot be stored: {error}"), "profile fewer metrics")
@@ -157,6 +162,7 @@ pub fn add_counters(request: &AddCounters, control: &Control) -> Result<Counters
         launches: profile.kernels.iter().map(|it| it.launches).sum(),
         metrics: metrics.len(),
         kernels,
-        warnings: warnings.into_list(),
+        warnings: diagnostics.warnings(),
+        diagnostics,
     })
 }

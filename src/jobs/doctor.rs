@@ -7,6 +7,7 @@ use super::assembly::Assembly;
 use super::{Control, ErrorKind, Finding, Result, Status};
 use crate::bench::{Bench, LOCAL_BENCH, on_link};
 use crate::instrument::discovery;
+use crate::signal::Diagnostics;
 use crate::signal::units::engineering;
 use crate::simulation::Pace;
 use crate::target::{Launcher, Report, Request};
@@ -40,6 +41,8 @@ pub struct Diagnosis {
     pub findings: Vec<Finding>,
     /// Reasons for caution.
     pub warnings: Vec<String>,
+    /// The warnings and the notes, each with its code and remedy.
+    pub diagnostics: Diagnostics,
 }
 
 fn examine(launcher: Launcher, bench: &Bench, control: &Control) -> Result<Vec<Finding>> {
@@ -72,10 +75,10 @@ pub fn doctor(request: &Doctor, control: &Control) -> Result<Diagnosis> {
     let mut findings: Vec<Finding> =
         access.map(|outcome| Finding::of("usb", Status::Warning, outcome)).collect();
     let assemble = |instruments| Assembly::new(instruments, Some(&bench), Pace::Scheduled);
-    let mut warnings = Vec::new();
+    let mut diagnostics = Diagnostics::default();
     for instrument in bench.instruments.chunks(1) {
         let answer = |it: Assembly| {
-            warnings.extend(it.warnings);
+            diagnostics.extend(it.diagnostics);
             format!("`{}` answers as {}", instrument[0].name, it.instruments[0].stream.origin)
         };
         findings.push(Finding::of("instrument", Status::Problem, assemble(instrument).map(answer)));
@@ -86,5 +89,11 @@ pub fn doctor(request: &Doctor, control: &Control) -> Result<Diagnosis> {
         Err(error) => findings.push(Finding::of("link", Status::Problem, Err(error))),
     }
     let ok = findings.iter().all(|finding| finding.status != Status::Problem);
-    Ok(Diagnosis { ok, simulated: bench.simulation.is_some(), findings, warnings })
+    Ok(Diagnosis {
+        ok,
+        simulated: bench.simulation.is_some(),
+        findings,
+        warnings: diagnostics.warnings(),
+        diagnostics,
+    })
 }

@@ -9,7 +9,7 @@ use crate::analysis::power::Power;
 use crate::bench::{Bench, Plan, Schedule};
 use crate::instrument::Description;
 use crate::signal::strict_toml::Document;
-use crate::signal::{Storage, Stream, Timing, Warnings};
+use crate::signal::{Diagnostics, Storage, Stream, Timing};
 use crate::target::Step;
 use crate::target::cuda::catalogue::SUITE;
 
@@ -37,6 +37,8 @@ pub struct Estimate {
     pub not_included: Vec<String>,
     /// Reasons for caution.
     pub warnings: Vec<String>,
+    /// The warnings and the notes, each with its code and remedy.
+    pub diagnostics: Diagnostics,
 }
 
 fn bytes_per_s(Description { columns, timing, period_s, .. }: &Description) -> f64 {
@@ -56,9 +58,9 @@ pub(super) struct Forecast {
 }
 
 pub(super) fn forecast(plan: Document, folder: &Path, bench: &Bench) -> Result<Forecast> {
-    let mut warnings = Warnings::default();
+    let mut diagnostics = Diagnostics::default();
     let instruments =
-        Vec::from_iter(bench.instruments.iter().map(|it| foresee(bench, it, &mut warnings)));
+        Vec::from_iter(bench.instruments.iter().map(|it| foresee(bench, it, &mut diagnostics)));
     let (descriptions, streams): (Vec<_>, Vec<_>) = instruments.iter().flatten().cloned().unzip();
     let (powers, periods_s) =
         (check_wiring(bench, streams), Vec::from_iter(descriptions.iter().map(|it| it.period_s)));
@@ -94,7 +96,8 @@ pub(super) fn forecast(plan: Document, folder: &Path, bench: &Bench) -> Result<F
         duration_s: schedule.duration_s,
         bytes: (rate * schedule.duration_s + EVENT_BYTES * (calls + markers) as f64).round(),
         not_included: unknowns.iter().filter(|it| it.0).map(|it| it.1.to_owned()).collect(),
-        warnings: warnings.into_list(),
+        warnings: diagnostics.warnings(),
+        diagnostics,
     };
     Ok(Forecast { instruments, powers, plan, estimate })
 }

@@ -10,7 +10,7 @@ use super::emulated::unwired;
 use super::{Control, Error, Result};
 use crate::bench::{self, Bench, Connected, Recorder};
 use crate::instrument::{self, Link, UsbLink};
-use crate::signal::HostClock;
+use crate::signal::{Diagnostics, HostClock};
 use crate::store::Destination;
 
 /// The host's clock is the time that the bytes so far stand for.
@@ -75,7 +75,7 @@ pub fn flood(bench: &Path, samples: Vec<u8>, seconds: f64, out: &Path) -> Result
         &Destination::claim(out, true, &bench.inputs())?,
         Some(&bench),
         true,
-        Vec::new(),
+        Diagnostics::default(),
     )?;
     let recorded = Recorder::start(vec![connected], &capture, Some(seconds))
         .and_then(|recorder| recorder.wait(None, &Control::default()));

@@ -7,7 +7,7 @@ use super::monitor::unix_offset_ns;
 use super::{ColumnMap, Control, DateOrder, DecimalMark, Error, Info, PreviewedTable, Result};
 use crate::bench::Bench;
 use crate::formats::{self, Importer, Options, file_name, is_trace, read_events, read_trace};
-use crate::signal::{Event, KERNEL, Source, Stream, TRACED, Warnings};
+use crate::signal::{Diagnostics, Event, KERNEL, Source, Stream, TRACED};
 use crate::store::{
     Attachment, Capture, CaptureWriter, Destination, Ending, EventWriter, Manifest,
 };
@@ -59,6 +59,8 @@ pub struct ImportPreview {
     pub tables: Vec<PreviewedTable>,
     /// Doubts about the first rows.
     pub warnings: Vec<String>,
+    /// The warnings and the notes, each with its code and remedy.
+    pub diagnostics: Diagnostics,
 }
 
 impl Import {
@@ -131,9 +133,9 @@ impl Import {
     fn write(&self, root: &Path, control: &Control) -> Result<()> {
         let (options, bench, is_wired) = (self.options()?, self.load_bench()?, Cell::new(false));
         let capture = self.create(root, bench.as_ref())?;
-        let wire = |stream: &mut Stream, warnings: &mut Warnings| {
+        let wire = |stream: &mut Stream, diagnostics: &mut Diagnostics| {
             let wired =
-                bench.as_ref().map_or(Ok(false), |it| it.wire_imported(stream, warnings))?;
+                bench.as_ref().map_or(Ok(false), |it| it.wire_imported(stream, diagnostics))?;
             is_wired.set(is_wired.get() || wired);
             Ok(())
         };
@@ -141,7 +143,7 @@ impl Import {
             capture: &capture,
             options: &options,
             wire: &wire,
-            warnings: Warnings::default(),
+            diagnostics: Diagnostics::default(),
             wants_marks: self.events.is_none(),
             marks: None,
             matched: Vec::new(),
@@ -149,7 +151,7 @@ impl Import {
         // The events go first: a mistake in them should not wait for a long file of samples.
         if let Some(events) = &self.events {
             let mut writer = EventWriter::start(&capture, &file_name(events))?;
-            read_events(events, self.decimal, &mut importer.warnings, control, |it| {
+            read_events(events, self.decimal, &mut importer.diagnostics, control, |it| {
                 writer.append(it)
             })?;
             writer.finish()?;
@@ -157,14 +159,14 @@ impl Import {
         for (file, name) in self.files.iter().zip(self.stream_names()?) {
             importer.add(file, &name, control)?;
         }
-        let Importer { warnings, marks, matched, .. } = importer;
+        let Importer { diagnostics, marks, matched, .. } = importer;
         if let Some((file, marks)) = marks {
             let mut writer = EventWriter::start(&capture, &file)?;
             writer.append(&formats::to_events(&marks))?;
             writer.finish()?;
         }
         let channels = capture.update(|manifest| {
-            manifest.warnings = warnings.into_list();
+            manifest.add(diagnostics);
             let channels = manifest.streams.iter().flat_map(|it| &it.about.channels);
             Vec::from_iter(channels.map(|it| it.name.clone()))
         })?;
@@ -196,14 +198,14 @@ pub fn import(request: &Import, control: &Control) -> Result<Info> {
 /// Shows what [`import`] would make of the first rows of each file, and writes nothing.
 pub fn import_preview(request: &Import) -> Result<ImportPreview> {
     let (options, bench) = (request.options()?, request.load_bench()?);
-    let wire = |stream: &mut Stream, warnings: &mut Warnings| {
-        bench.iter().try_for_each(|it| it.wire_imported(stream, warnings).map(drop))
+    let wire = |stream: &mut Stream, diagnostics: &mut Diagnostics| {
+        bench.iter().try_for_each(|it| it.wire_imported(stream, diagnostics).map(drop))
     };
-    let (mut tables, mut warnings) = (Vec::new(), Warnings::default());
+    let (mut tables, mut diagnostics) = (Vec::new(), Diagnostics::default());
     for (file, name) in request.files.iter().zip(request.stream_names()?) {
-        tables.extend(formats::preview(file, &name, &options, &wire, &mut warnings)?);
+        tables.extend(formats::preview(file, &name, &options, &wire, &mut diagnostics)?);
     }
-    Ok(ImportPreview { tables, warnings: warnings.into_list() })
+    Ok(ImportPreview { tables, warnings: diagnostics.warnings(), diagnostics })
 }
 
 /// A profiler's trace of the command that a capture from `monitor` holds, on that capture's clock.
@@ -239,12 +241,13 @@ pub fn add_events(
 ) -> Result<Info> {
     let (opened, _unchanging) = Capture::open_to_change(capture.as_ref())?;
     let file = events.as_ref();
-    let (known, mut events, mut warnings) = (opened.events()?, Vec::new(), Warnings::default());
+    let (known, mut events, mut diagnostics) =
+        (opened.events()?, Vec::new(), Diagnostics::default());
     match unix_offset_ns(opened.manifest()) {
         Some(offset_ns) if is_trace(file) && known.iter().all(|event| event.kind != TRACED) => {
             events = trace_within(file, &known, offset_ns)?;
         }
-        _ if known.is_empty() => read_events(file, None, &mut warnings, control, |more| {
+        _ if known.is_empty() => read_events(file, None, &mut diagnostics, control, |more| {
             events.extend_from_slice(more);
             Ok(())
         })?,
@@ -260,7 +263,7 @@ pub fn add_events(
     let mut writer = EventWriter::start(&extended, &file_name(file))?;
     events.chunks(8192).try_for_each(|events| writer.append(events))?;
     writer.finish()?;
-    extended.update(|manifest| manifest.warnings.extend(warnings.into_list()))?;
+    extended.update(|manifest| manifest.add(diagnostics))?;
     drop(extended);
     super::info(capture, control)
 }

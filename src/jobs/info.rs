@@ -10,7 +10,7 @@ use crate::analysis::coverage::warn_of_half_rails;
 use crate::analysis::describe::describe;
 use crate::analysis::power::{Power, check_polarity, warn_of_range};
 use crate::calibration::Circuit;
-use crate::signal::{Source, Warnings};
+use crate::signal::{Code, Diagnostics, Source};
 use crate::store::{Capture, PACKAGE};
 
 /// What a capture holds.
@@ -29,6 +29,8 @@ pub struct Info {
     pub events: BTreeMap<String, usize>,
     /// Reasons for caution.
     pub warnings: Vec<String>,
+    /// The warnings and the notes, each with its code and remedy.
+    pub diagnostics: Diagnostics,
 }
 
 /// One stream's figures, and the sum of its rails if it has any.
@@ -43,24 +45,24 @@ impl Described {
         stream: usize,
         circuit: Option<&Circuit>,
         within_ns: RangeInclusive<i64>,
-        warnings: &mut Warnings,
+        diagnostics: &mut Diagnostics,
         control: &Control,
     ) -> Result<Self> {
         let contents = capture.contents();
         let power =
             Power::of_stream(contents, stream, "power", circuit)?.filter(|it| !it.is_direct());
         let info = describe(capture, stream, power.as_ref(), within_ns, control)?;
-        info.warn(warnings);
+        info.warn(diagnostics);
         let summaries = capture.summaries(stream)?;
         for (channel, summary) in summaries.iter().enumerate() {
-            warn_of_range(&contents.streams[stream], channel, summary, warnings);
+            warn_of_range(&contents.streams[stream], channel, summary, diagnostics);
             if let Err(reversed) =
-                check_polarity(&contents.streams[stream], channel, summary, warnings)
+                check_polarity(&contents.streams[stream], channel, summary, diagnostics)
             {
-                warnings.add(reversed.cause);
+                diagnostics.add(Code::Reversed, reversed.cause);
             }
         }
-        power.iter().for_each(|power| warn_of_half_rails(contents, power, &summaries, warnings));
+        power.iter().for_each(|power| warn_of_half_rails(contents, power, &summaries, diagnostics));
         Ok(Self { info, power })
     }
 }
@@ -71,20 +73,20 @@ pub fn info(capture: impl AsRef<Path>, control: &Control) -> Result<Info> {
 }
 
 pub(super) fn info_of(capture: &Capture, control: &Control) -> Result<Info> {
-    let (contents, circuit, mut warnings) =
-        (capture.contents(), applied_circuit(capture)?, capture.warnings());
+    let (contents, circuit, mut diagnostics) =
+        (capture.contents(), applied_circuit(capture)?, capture.diagnostics());
     let (mut streams, mut powers) = (Vec::new(), Vec::new());
     for number in 0..contents.streams.len() {
         let all_ns = i64::MIN..=i64::MAX;
         let Described { info, power } =
-            Described::new(capture, number, circuit.as_ref(), all_ns, &mut warnings, control)?;
+            Described::new(capture, number, circuit.as_ref(), all_ns, &mut diagnostics, control)?;
         if info.samples == 0 {
-            warnings.add(format!("`{}` holds no samples", info.name));
+            diagnostics.add(Code::NoSamples, format!("`{}` holds no samples", info.name));
         }
         streams.push(info);
         powers.extend(power);
     }
-    let coverage = Coverage::of(capture, &powers, circuit.as_ref(), &mut warnings)?;
+    let coverage = Coverage::of(capture, &powers, circuit.as_ref(), &mut diagnostics)?;
     let mut events = BTreeMap::new();
     capture.events()?.into_iter().for_each(|event| *events.entry(event.kind).or_default() += 1);
     let simulated = contents.simulated || circuit.is_some_and(|circuit| circuit.simulated);
@@ -94,7 +96,8 @@ pub(super) fn info_of(capture: &Capture, control: &Control) -> Result<Info> {
         coverage,
         streams,
         events,
-        warnings: warnings.into_list(),
+        warnings: diagnostics.warnings(),
+        diagnostics,
     })
 }
 
@@ -114,6 +117,8 @@ pub struct Verified {
     pub energies: Option<usize>,
     /// Reasons for caution.
     pub warnings: Vec<String>,
+    /// The warnings and the notes, each with its code and remedy.
+    pub diagnostics: Diagnostics,
 }
 
 /// Checks every stored byte and, of a dataset, that its samples give its figures. Damage is an
@@ -131,6 +136,7 @@ pub fn verify(capture: impl AsRef<Path>, control: &Control) -> Result<Verified> 
         batches,
         files: None,
         energies: None,
-        warnings: capture.warnings().into_list(),
+        warnings: capture.diagnostics().warnings(),
+        diagnostics: capture.diagnostics(),
     })
 }

@@ -8,7 +8,7 @@ use super::{Error, Flag, Result};
 use crate::analysis::energy::Layer;
 use crate::analysis::pooling;
 use crate::analysis::sensors::state::{self, Stretch};
-use crate::signal::{Event, KERNEL, Stream, TRACED, Warnings};
+use crate::signal::{Code, Diagnostics, Event, KERNEL, Stream, TRACED};
 use crate::store::Capture;
 
 /// The traced kernels of the measured card, which is `uuid` or has CUDA's index `wanted`.
@@ -33,7 +33,8 @@ fn traced<'a>(
                 "name the measured one with --device: {}",
                 Vec::from_iter(devices.clone()).join(" or ")
             ),
-        ))
+        )
+        .coded(Code::SeveralDevices))
     };
     let index = match (wanted.map(|index| index.to_string()), own) {
         (Some(index), _) if !devices.is_empty() && !devices.contains(index.as_str()) => {
@@ -86,7 +87,7 @@ pub(super) fn add_states<'a>(
     layer: &mut Layer,
     events: impl Iterator<Item = &'a Event>,
     uuid: Option<&String>,
-    warnings: &mut Warnings,
+    diagnostics: &mut Diagnostics,
 ) -> Result<()> {
     let groups: HashMap<String, usize> =
         layer.kernels.iter().map(|kernel| kernel.name.clone()).zip(0..).collect();
@@ -119,10 +120,13 @@ pub(super) fn add_states<'a>(
     }
     if let Some(reasons) = states.throttled_by() {
         let count = states.throttles.iter().filter(|&&bits| bits != 0).count();
-        warnings.add(format!(
-            "{count} of {} calls ran while the card was throttled ({reasons})",
-            events.len()
-        ));
+        diagnostics.add(
+            Code::Throttled,
+            format!(
+                "{count} of {} calls ran while the card was throttled ({reasons})",
+                events.len()
+            ),
+        );
     }
     layer
         .kernels

@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::circuit::applied_circuit;
 use super::info::Described;
 use super::{Control, Coverage, Error, Result, StreamInfo};
-use crate::signal::{Reading, Source, seconds_between, to_ns};
+use crate::signal::{Code, Diagnostics, Reading, Source, seconds_between, to_ns};
 use crate::store::Capture;
 
 /// What a built-in sensor is taken to average over, where it does not say.
@@ -46,6 +46,8 @@ pub struct Measured {
     pub stream: StreamInfo,
     /// Reasons for caution.
     pub warnings: Vec<String>,
+    /// The warnings and the notes, each with its code and remedy.
+    pub diagnostics: Diagnostics,
 }
 
 /// Gives each channel's extremes and mean between two times, and each power's energy.
@@ -59,7 +61,7 @@ pub fn measure(request: &Measure, control: &Control) -> Result<Measured> {
     let (stream, circuit) =
         (capture.choose_stream(request.stream.as_deref())?, applied_circuit(&capture)?);
     let (name, within_ns) = (&capture.contents().streams[stream].name, to_ns(from_s)..=to_ns(to_s));
-    let mut warnings = capture.warnings();
+    let mut diagnostics = capture.diagnostics();
     let recorded_ns = capture.extent_ns(stream)?;
     let [first_s, last_s] = recorded_ns.map(|time_ns| seconds_between(0, time_ns));
     let reach = format!("`{name}` runs from {first_s} s to {last_s} s");
@@ -67,14 +69,17 @@ pub fn measure(request: &Measure, control: &Control) -> Result<Measured> {
         let remedy = "give times on its own axis; `info` gives its `start_s`";
         return Err(Error::input(format!("{reach}, and has nothing between those times"), remedy));
     } else if from_s < first_s || last_s < to_s {
-        warnings.add(format!("{reach}, so its figures cover only part of the time"));
+        diagnostics.add(
+            Code::PartlyRecorded,
+            format!("{reach}, so its figures cover only part of the time"),
+        );
     }
     let Described { mut info, power } = Described::new(
         &capture,
         stream,
         circuit.as_ref(),
         within_ns.clone(),
-        &mut warnings,
+        &mut diagnostics,
         control,
     )?;
     let duration_s = seconds_between(*within_ns.start(), *within_ns.end());
@@ -83,17 +88,22 @@ pub fn measure(request: &Measure, control: &Control) -> Result<Measured> {
     let window_s = windows_s.map(|it| it.window_s.unwrap_or(USUAL_WINDOW_S)).fold(0.0, f64::max);
     if info.samples < 2 {
         info.channels.iter_mut().for_each(|channel| channel.energy_j = None);
-        warnings.add(format!(
-            "`{name}` has fewer than two samples in that time, so it gives no energy"
-        ));
+        diagnostics.add(
+            Code::TooBrief,
+            format!("`{name}` has fewer than two samples in that time, so it gives no energy"),
+        );
     } else if duration_s < 4.0 * window_s {
-        warnings.add(format!("`{name}` averages and lags by too much to resolve so short a time"));
+        diagnostics.add(
+            Code::TooBrief,
+            format!("`{name}` averages and lags by too much to resolve so short a time"),
+        );
     }
     Ok(Measured {
         simulated: capture.contents().simulated || circuit.as_ref().is_some_and(|it| it.simulated),
-        coverage: Coverage::of(&capture, power.as_slice(), circuit.as_ref(), &mut warnings)?,
+        coverage: Coverage::of(&capture, power.as_slice(), circuit.as_ref(), &mut diagnostics)?,
         duration_s,
         stream: info,
-        warnings: warnings.into_list(),
+        warnings: diagnostics.warnings(),
+        diagnostics,
     })
 }

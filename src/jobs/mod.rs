@@ -122,7 +122,8 @@ pub use crate::instrument::discovery::Device;
 pub use crate::model::source::{SourceFeatures, SourceLoop, TripOrigin};
 pub use crate::model::{Errors, Family, Recipe, WorkloadErrors};
 pub use crate::signal::{
-    Cache, CardProcess, Control, Error, ErrorKind, Outage, Progress, Result, SensorKind,
+    Cache, CardProcess, Code, Control, Diagnostic, Diagnostics, Error, ErrorKind, Outage, Progress,
+    Result, SensorKind, Severity,
 };
 pub use crate::simulation::CardModel;
 pub use crate::store::check_output;

@@ -7,7 +7,7 @@ use super::model::estimator::{Estimator, USUAL_READINGS};
 use super::sensor::certified;
 use super::{Control, Error, Result, SensorKind, Summary};
 use crate::bench::{Follower, Monitoring, Recorded};
-use crate::signal::{EVENT_CLOCK, Warnings, seconds_between};
+use crate::signal::{Code, Diagnostic, Diagnostics, EVENT_CLOCK, seconds_between};
 use crate::store::{Capture, Destination, Inputs, Manifest};
 use crate::target::command::{self, Prepared, Relay};
 use crate::target::sensors::{self, Bmc, Counters, Opening, Purpose};
@@ -123,13 +123,16 @@ fn result_of(recorded: Recorded, out: &Path, control: &Control) -> Summary {
             exit_status: monitored.exit_status,
             duration_s: duration_s.unwrap_or(0.0),
             pad_s: monitored.pad_s,
-            warnings: vec![format!("there is no energy: {}", error.in_one_line())],
+            diagnostics: Diagnostics::from_iter([
+                Diagnostic::of_error(Code::NoEnergy, &error).at("there is no energy")
+            ]),
             ..Summary::default()
         }
     });
-    let failed = failure.map(|error| format!("the recording failed: {}", error.in_one_line()));
-    summary.warnings.splice(0..0, failed);
-    summary
+    let failed = failure
+        .map(|it| Diagnostic::of_error(Code::RecordingFailed, &it).at("the recording failed"));
+    summary.diagnostics = failed.into_iter().chain(summary.diagnostics).collect();
+    Summary { warnings: summary.diagnostics.warnings(), ..summary }
 }
 
 /// Runs a command under this machine's built-in sensors. A command that fails is no error: its
@@ -161,13 +164,14 @@ pub fn monitor(request: &Monitor, control: &Control) -> Result<Summary> {
     let purpose = Purpose::Monitor { visible_devices, traced: request.trace };
     command.gpus = sensors::visible_uuids(&purpose.all_cards().unwrap_or_default());
     let opening = Opening::new(&choice, purpose);
-    let (streams, mut warnings) = (
+    let (streams, mut diagnostics) = (
         Vec::from_iter(opening.outcomes.iter().flat_map(|it| it.streams.clone())),
-        Warnings::default(),
+        Diagnostics::default(),
     );
-    warnings.add_all(opening.warnings()?);
+    diagnostics.extend(opening.diagnostics()?);
     if streams.iter().any(|stream| stream.name.ends_with(".pm")) {
-        warnings.add(
+        diagnostics.add(
+            Code::Profiled,
             "PM sampling may hold the card's clocks, so this need not be the energy of the command \
              without it; a plan takes energies and counters in separate passes",
         );
@@ -175,12 +179,12 @@ pub fn monitor(request: &Monitor, control: &Control) -> Result<Summary> {
     certified::check(&certificates, streams.iter(), false)?;
     let mut estimator = request
         .online
-        .then(|| Estimator::new(&streams, &certificates, USUAL_READINGS, true, &mut warnings))
+        .then(|| Estimator::new(&streams, &certificates, USUAL_READINGS, true, &mut diagnostics))
         .transpose()?;
     let follow = &mut |readings: &Readings, stream| estimator.as_mut()?.batch(readings, stream);
     let follower =
         request.online.then(|| Follower { stream: Estimator::estimates_stream(), follow });
-    let manifest = Manifest { warnings: warnings.into_list(), ..Manifest::default() };
+    let manifest = Manifest::default().with(diagnostics);
     let capture = destination.record(manifest)?;
     if let Err(error) = certified::attach(capture.root(), &certificates) {
         return capture.discard().and(Err(error));

@@ -7,7 +7,7 @@ use toml_edit::{ArrayOfTables, DocumentMut, Table, value};
 
 use super::{Error, Result};
 use crate::signal::strict_toml::{Document, FORMAT};
-use crate::signal::{Source, seconds_between};
+use crate::signal::{Diagnostics, Source, seconds_between};
 use crate::store::{Capture, NOTES_FILE, put};
 
 /// Some words about a moment.
@@ -31,6 +31,8 @@ pub struct Notes {
     pub notes: Vec<Note>,
     /// Reasons for caution.
     pub warnings: Vec<String>,
+    /// The warnings and the notes, each with its code and remedy.
+    pub diagnostics: Diagnostics,
 }
 
 #[derive(Deserialize)]
@@ -51,7 +53,7 @@ pub(super) fn read(capture: &Capture) -> Result<(Document, Notes)> {
     let fresh = || Ok(Document::new("notes", format!("format = {FORMAT}\n")));
     let document = if path.exists() { Document::read(&path) } else { fresh() }?;
     let notes = document.parse::<NotesText>()?.notes;
-    Ok((document, Notes { notes, warnings: Vec::new() }))
+    Ok((document, Notes { notes, warnings: Vec::new(), diagnostics: Diagnostics::default() }))
 }
 
 fn edit(capture: &Capture, change: impl FnOnce(&mut ArrayOfTables) -> Result<()>) -> Result<Notes> {

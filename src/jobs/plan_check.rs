@@ -12,7 +12,7 @@ use crate::analysis::power::{Power, Rail, Voltage};
 use crate::bench::{Bench, Instrument, Plan};
 use crate::signal::strict_toml::Document;
 use crate::signal::units::engineering;
-use crate::signal::{Domain, Stream, Summary, Warnings};
+use crate::signal::{Diagnostics, Domain, Stream, Summary};
 use crate::target::sensors::energy_channel;
 use crate::view::numbers::quantity;
 
@@ -257,7 +257,7 @@ fn expect(
                 levels[channel].summary = Summary::of([volts(&rail.name)].into_iter());
             }
         }
-        budget.add_power(&streams[power.stream], power, &levels, &mut Warnings::default());
+        budget.add_power(&streams[power.stream], power, &levels, &mut Diagnostics::default());
     }
     budget.add_unknown("noise, quantisation and alignment, which only a run shows");
     let call_s =

@@ -97,8 +97,12 @@ pub fn record(request: &Record, control: &Control) -> Result<Info> {
     logs().try_for_each(|log| inputs.check_output(log, true))?;
     let destination = Destination::claim(&request.out, request.force, &inputs)?;
     let assembly = Assembly::new(&instruments, bench.as_ref(), Pace::FreeRunning)?;
-    let capture =
-        create_capture(&destination, bench.as_ref(), assembly.is_simulated(), assembly.warnings)?;
+    let capture = create_capture(
+        &destination,
+        bench.as_ref(),
+        assembly.is_simulated(),
+        assembly.diagnostics,
+    )?;
     let recorded = Recorder::start(assembly.instruments, &capture, request.seconds)
         .and_then(|recorder| recorder.wait(request.seconds, control));
     let early = ErrorKind::Cancelled

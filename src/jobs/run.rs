@@ -116,8 +116,7 @@ pub(super) fn check_wiring(bench: &Bench, streams: Vec<Stream>) -> Result<Vec<Po
             let remedy = "each of the card's rails needs one clamp, and either a voltage probe on \
                           the same instrument or a `circuit` whose currents are all on that \
                           instrument; a meter that only calibrates needs `reference = true`";
-            Error::input(error.cause.replace("the capture has", "the bench measures"), remedy)
-                .at(&bench.document.name)
+            Error::input(error.cause, remedy).at(&bench.document.name)
         },
     )
 }
@@ -219,7 +218,7 @@ pub(super) fn acquire(
     });
     let (launcher, simulated) =
         (assembly.launcher(bench, request.agent.as_deref()), assembly.is_simulated());
-    let Assembly { instruments, host, rig, warnings } = assembly;
+    let Assembly { instruments, host, rig, diagnostics } = assembly;
     let sources = super::sources::of_plan(&plan, bench)?;
     let run = bench::Run {
         plan,
@@ -236,11 +235,9 @@ pub(super) fn acquire(
         certified.iter().try_for_each(|address| target.require(address))?;
         let capture = match place {
             Place::New(destination) => {
-                create_capture(&destination, Some(bench), simulated, warnings)?
+                create_capture(&destination, Some(bench), simulated, diagnostics)?
             }
-            Place::Begun(writer) => {
-                writer.update(|it| it.warnings.extend(warnings)).map(|()| writer)?
-            }
+            Place::Begun(writer) => writer.update(|it| it.add(diagnostics)).map(|()| writer)?,
         };
         capture.update(|manifest| manifest.sources = sources)?;
         certified::attach(capture.root(), &certificates).map(|()| capture)

@@ -9,7 +9,7 @@ use super::{CardModel, Control, Device, Error, Result};
 use crate::bench::{BUILT_IN_BENCHES, STARTER_PLAN};
 use crate::calibration::Probe;
 use crate::instrument::{Profile, discovery};
-use crate::signal::Warnings;
+use crate::signal::Diagnostics;
 use crate::simulation::Rig;
 use crate::store::{check_output, write_file};
 use crate::target;
@@ -42,6 +42,8 @@ pub struct Devices {
     pub benches: Vec<String>,
     /// Reasons for caution.
     pub warnings: Vec<String>,
+    /// The warnings and the notes, each with its code and remedy.
+    pub diagnostics: Diagnostics,
 }
 
 /// Lists the connected instruments by their USB ids. Nothing is sent to any serial port.
@@ -56,13 +58,14 @@ pub fn devices() -> Result<Devices> {
             if checked { "against its datasheet" } else { "not against a datasheet" }.to_owned();
         Ok(Supported { name: name.to_owned(), model, source, verified })
     };
-    let mut warnings = Warnings::default();
+    let mut diagnostics = Diagnostics::default();
     Ok(Devices {
-        devices: discovery::discover(&mut warnings)?,
+        devices: discovery::discover(&mut diagnostics)?,
         profiles: Profile::built_in_names().into_iter().map(profile).collect::<Result<_>>()?,
         probes: Probe::built_in_names().into_iter().map(probe).collect::<Result<_>>()?,
         benches: BUILT_IN_BENCHES.map(|bench| bench.0.to_owned()).into(),
-        warnings: warnings.into_list(),
+        warnings: diagnostics.warnings(),
+        diagnostics,
     })
 }
 
@@ -76,6 +79,8 @@ pub struct Initialized {
     pub plan: PathBuf,
     /// Reasons for caution.
     pub warnings: Vec<String>,
+    /// The warnings and the notes, each with its code and remedy.
+    pub diagnostics: Diagnostics,
 }
 
 /// Writes a commented `bench.toml` and `plan.toml`, which run as they are on the virtual bench.
@@ -84,7 +89,7 @@ pub fn init(folder: impl AsRef<Path>, force: bool) -> Result<Initialized> {
     check_output(&plan, force)?;
     write_file(&bench, BUILT_IN_BENCHES[0].1.as_bytes(), force)?;
     write_file(&plan, STARTER_PLAN.as_bytes(), force)?;
-    Ok(Initialized { bench, plan, warnings: Vec::new() })
+    Ok(Initialized { bench, plan, warnings: Vec::new(), diagnostics: Diagnostics::default() })
 }
 
 /// The rules that let a user of Linux open the instruments.
@@ -95,11 +100,17 @@ pub struct UdevRules {
     pub text: String,
     /// Reasons for caution.
     pub warnings: Vec<String>,
+    /// The warnings and the notes, each with its code and remedy.
+    pub diagnostics: Diagnostics,
 }
 
 /// Gives a rule for every built-in profile with a USB id.
 pub fn udev_rules() -> Result<UdevRules> {
-    Ok(UdevRules { text: discovery::udev_rules()?, warnings: Vec::new() })
+    Ok(UdevRules {
+        text: discovery::udev_rules()?,
+        warnings: Vec::new(),
+        diagnostics: Diagnostics::default(),
+    })
 }
 
 /// Serves a bench host over these two streams until it closes them or falls silent.

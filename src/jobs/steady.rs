@@ -8,7 +8,7 @@ use crate::analysis::stats::{mean, variance};
 use crate::bench::{Bench, Connected, Instrument};
 use crate::instrument::Output;
 use crate::signal::{
-    Channel, Column, Linear, Scale, Summary, Warnings, seconds_between, student_95,
+    Channel, Column, Diagnostics, Linear, Scale, Summary, seconds_between, student_95,
 };
 
 /// The time is cut into so many parts, whose scatter shows slow noise too.
@@ -111,7 +111,7 @@ impl Tally {
 fn tally(
     instrument: &mut Connected,
     seconds: f64,
-    warnings: &mut Vec<String>,
+    diagnostics: &mut Diagnostics,
     control: &Control,
 ) -> Result<Vec<Tally>> {
     let (driver, scales) = (&mut instrument.driver, &instrument.stream.segments[0].scales);
@@ -140,7 +140,7 @@ fn tally(
                 }
                 Output::Missing(column, _) => tallies[column].clipped += 1,
                 Output::Warning(warning) => {
-                    warnings.push(format!("`{}`: {warning}", instrument.stream.name))
+                    diagnostics.push(warning.at(format_args!("`{}`", instrument.stream.name)))
                 }
                 Output::Gap(..) => {}
             }
@@ -156,7 +156,7 @@ pub(super) fn read(
     wanted: &[Instrument],
     scene: Scene,
     seconds: f64,
-    warnings: &mut Warnings,
+    diagnostics: &mut Diagnostics,
     control: &Control,
 ) -> Result<Vec<Level>> {
     if !(seconds > 0.0 && seconds <= MAX_SECONDS) {
@@ -168,7 +168,7 @@ pub(super) fn read(
     // A step of a calibration is about to change what the certificate's warnings are of.
     let uses_certificate = scene.moment == Moment::Run;
     let mut assembly = Assembly::new(wanted, Some(bench), scene)?;
-    warnings.add_all(assembly.warnings.iter().filter(|_| uses_certificate));
+    diagnostics.extend(assembly.diagnostics.iter().filter(|_| uses_certificate));
     let (simulated, instruments) =
         (assembly.is_simulated(), std::mem::take(&mut assembly.instruments));
     let identities =
@@ -178,8 +178,9 @@ pub(super) fn read(
         .map(|it| PARTS as f64 * it.driver.description().period_s)
         .fold(seconds, f64::max);
     let all = on_threads(instruments, |number, mut it| {
-        let (mut warnings, nominal) = (Vec::new(), wanted[number].stream(it.driver.description()));
-        let tallies = tally(&mut it, seconds, &mut warnings, control)?;
+        let (mut diagnostics, nominal) =
+            (Diagnostics::default(), wanted[number].stream(it.driver.description()));
+        let tallies = tally(&mut it, seconds, &mut diagnostics, control)?;
         let level = |(column, tally): (usize, &Tally)| {
             let scale = &it.stream.segments[0].scales[column];
             let (output, stderr) = tally.mean_and_stderr(scale);
@@ -196,8 +197,8 @@ pub(super) fn read(
                 clipped: tally.clipped,
             }
         };
-        Ok((Vec::from_iter(tallies.iter().enumerate().map(level)), warnings))
+        Ok((Vec::from_iter(tallies.iter().enumerate().map(level)), diagnostics))
     })?;
-    warnings.add_all(all.iter().flat_map(|it| &it.1));
+    diagnostics.extend(all.iter().flat_map(|it| &it.1));
     Ok(all.into_iter().flat_map(|it| it.0).collect())
 }

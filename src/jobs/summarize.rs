@@ -10,7 +10,8 @@ use crate::analysis::sensors::state::{self, Stretch};
 use crate::analysis::sensors::{Meter, Series, parts, soundness, totals};
 use crate::signal::units::engineering;
 use crate::signal::{
-    CardProcess, Event, KERNEL, Source, Stream, TRACED, Warnings, seconds_between,
+    CardProcess, Code, Diagnostic, Diagnostics, Event, KERNEL, Source, Stream, TRACED,
+    seconds_between,
 };
 use crate::store::{Capture, Inputs, Monitored};
 
@@ -52,6 +53,8 @@ pub struct Summary {
     pub uncertainty: UncertaintyNotes,
     /// Reasons for caution.
     pub warnings: Vec<String>,
+    /// The warnings and the notes, each with its code and remedy.
+    pub diagnostics: Diagnostics,
     #[serde(skip)]
     pub(super) inputs: Inputs,
 }
@@ -108,20 +111,29 @@ fn warn_of_unseen(
     monitored: &Monitored,
     complete: bool,
     suspended_s: f64,
-    warnings: &mut Warnings,
+    diagnostics: &mut Diagnostics,
 ) {
     if let Some(unseen_s) = monitored.unseen_end_s {
-        warnings.add(format!(
-            "the command ended while the monitoring was stopped; up to {} of it is left out, \
+        diagnostics.add(
+            Code::Unobserved,
+            format!(
+                "the command ended while the monitoring was stopped; up to {} of it is left out, \
              which u95 allows for",
-            engineering(unseen_s, "s")
-        ));
+                engineering(unseen_s, "s")
+            ),
+        );
     } else if !complete {
-        warnings.add("the command outlasted the recording, so these figures are of its start only");
+        diagnostics.add(
+            Code::Incomplete,
+            "the command outlasted the recording, so these figures are of its start only",
+        );
     }
     if suspended_s > 0.0 {
         let time = engineering(suspended_s, "s");
-        warnings.add(format!("the command was suspended for {time}, which is left out"));
+        diagnostics.add(
+            Code::Suspended,
+            format!("the command was suspended for {time}, which is left out"),
+        );
     }
 }
 
@@ -131,8 +143,8 @@ pub(super) fn summarize_open(
     certificates: &[PathBuf],
     control: &Control,
 ) -> Result<Summary> {
-    let (stored, mut warnings) = (capture.contents().streams.len(), capture.warnings());
-    let certified = Certified::all(capture, certificates, &mut warnings)?;
+    let (stored, mut diagnostics) = (capture.contents().streams.len(), capture.diagnostics());
+    let certified = Certified::all(capture, certificates, &mut diagnostics)?;
     let capture = &*capture;
     let (root, events) = (capture.root().display(), capture.events()?);
     let Some(monitored) = &capture.manifest().monitored else {
@@ -147,7 +159,7 @@ pub(super) fn summarize_open(
     let length_s = |&(from_ns, to_ns): &(i64, i64)| seconds_between(from_ns, to_ns);
     let duration_s: f64 = running_ns.iter().map(length_s).sum();
     let suspended_s = suspended_ns.iter().map(length_s).fold(0.0, |sum, it| sum + it);
-    warn_of_unseen(monitored, complete, suspended_s, &mut warnings);
+    warn_of_unseen(monitored, complete, suspended_s, &mut diagnostics);
     let (streams, mut meters) = (&capture.contents().streams[..stored], Vec::new());
     for (stream, about) in streams.iter().enumerate() {
         for channel in
@@ -156,8 +168,8 @@ pub(super) fn summarize_open(
             control.step("integrating", stream, streams.len())?;
             meters.push(match certified.iter().find(|it| it.raw == (stream, channel)) {
                 Some(it) => {
-                    it.correction.warn_of_blindness(&mut warnings);
-                    it.meter(capture, command_ns, monitored.pad_s, &mut warnings)?
+                    it.correction.warn_of_blindness(&mut diagnostics);
+                    it.meter(capture, command_ns, monitored.pad_s, &mut diagnostics)?
                 }
                 None => Meter::new(
                     Series { source: capture, stream, channel },
@@ -172,7 +184,7 @@ pub(super) fn summarize_open(
         meters.iter_mut().try_for_each(|meter| meter.restrict_to(&running_ns))?;
     }
     let used = used_gpus(monitored, &events);
-    soundness::check(&mut meters, &used, &monitored.processes, &mut warnings);
+    soundness::check(&mut meters, &used, &monitored.processes, &mut diagnostics);
     if let Some(unseen_s) = monitored.unseen_end_s {
         meters.iter_mut().for_each(|meter| meter.allow_for_unseen_end(unseen_s, duration_s));
     }
@@ -180,16 +192,19 @@ pub(super) fn summarize_open(
     let strayed = (!used.iter().all(|uuid| is_read(uuid))
         && meters.iter().any(|it| it.channel.device.is_some()))
     .then_some("the command used a card that CUDA_VISIBLE_DEVICES hid from the monitoring");
-    warnings.add_all(strayed.map(|why| format!("the GPUs have no total: {why}; set it outside")));
+    diagnostics.extend(strayed.map(|why| {
+        Diagnostic::new(Code::NotInTotal, format!("the GPUs have no total: {why}; set it outside"))
+    }));
     let uncertainty = UncertaintyNotes::of_sensors(meters.iter().map(|meter| meter.series.about()));
-    UncertaintyNotes { unchecked: Vec::new(), ..uncertainty.clone() }.warn(&mut warnings);
+    UncertaintyNotes { unchecked: Vec::new(), ..uncertainty.clone() }.warn(&mut diagnostics);
     if meters.is_empty() {
-        warnings.add(
+        diagnostics.add(
+            Code::NoEnergy,
             "no sensor of power was found, so there is no energy; `wattbench doctor` says why",
         );
     }
     let preferred = totals::preferred(&meters);
-    totals::warn(&meters, &preferred, &mut warnings);
+    totals::warn(&meters, &preferred, &mut diagnostics);
     let is_the_jobs = |stream: &Stream| {
         let device = stream.sensor.as_ref().and_then(|sensor| sensor.device.as_ref());
         meters.iter().any(|meter| {
@@ -200,7 +215,8 @@ pub(super) fn summarize_open(
     let states = state::during(capture, &[whole], 1, |_| true, is_the_jobs)?;
     let throttled_by = states.throttled_by();
     throttled_by.iter().for_each(|reasons| {
-        warnings.add(format!("a card was throttled during the command: {reasons}"))
+        diagnostics
+            .add(Code::Throttled, format!("a card was throttled during the command: {reasons}"))
     });
     Ok(Summary {
         command: command.name.clone(),
@@ -211,13 +227,13 @@ pub(super) fn summarize_open(
         pad_s: monitored.pad_s,
         own_cpu_share: monitored.own_cpu_share,
         totals: totals::totals(&preferred, monitored.unread_gpu.as_deref().or(strayed)),
-        regions: parts::regions(&events, &preferred, suspended_ns, &mut warnings)?,
+        regions: parts::regions(&events, &preferred, suspended_ns, &mut diagnostics)?,
         kernels: parts::kernels(
             &events,
             &preferred,
             &monitored.visible_gpus,
             suspended_ns,
-            &mut warnings,
+            &mut diagnostics,
         )?,
         counters: states.counters.concat(),
         processes: monitored.processes.clone(),
@@ -225,7 +241,8 @@ pub(super) fn summarize_open(
         target: capture.manifest().target.clone(),
         uncertainty,
         channels: meters.into_iter().map(|meter| meter.channel).collect(),
-        warnings: warnings.into_list(),
+        warnings: diagnostics.warnings(),
+        diagnostics,
         inputs: Inputs::of(certificates),
     })
 }

@@ -10,7 +10,7 @@ use super::{Control, Efficiency, Error, Result, Scope, WallStep, steady};
 use crate::bench::Bench;
 use crate::calibration::wall::{Reading, Study};
 use crate::signal::strict_toml::{Document, FORMAT, to_text};
-use crate::signal::{Effect, ErrorTerm, WALL, Warnings};
+use crate::signal::{Code, Diagnostics, Effect, ErrorTerm, WALL};
 use crate::simulation::{Pace, Steady};
 use crate::store::{ChangeLock, write_file};
 use crate::view::numbers::with_doubt;
@@ -98,6 +98,8 @@ pub struct Wall {
     pub unknown: Vec<String>,
     /// Reasons for caution.
     pub warnings: Vec<String>,
+    /// The warnings and the notes, each with its code and remedy.
+    pub diagnostics: Diagnostics,
 }
 
 fn load(path: &Path) -> Result<Study> {
@@ -125,7 +127,7 @@ fn take(
     step: WallStep,
     number: usize,
     source: &WallSource,
-    warnings: &mut Warnings,
+    diagnostics: &mut Diagnostics,
     control: &Control,
 ) -> Result<Reading> {
     let date = crate::calibration::now();
@@ -185,7 +187,7 @@ fn take(
                 std::slice::from_ref(meter),
                 scene,
                 seconds,
-                warnings,
+                diagnostics,
                 control,
             )?
             .remove(0);
@@ -204,7 +206,7 @@ fn take(
     }
 }
 
-fn report(study: &Study, curve: Option<(&Efficiency, f64)>, mut warnings: Warnings) -> Wall {
+fn report(study: &Study, curve: Option<(&Efficiency, f64)>, mut diagnostics: Diagnostics) -> Wall {
     let level = |(number, step): (usize, WallStep)| {
         let (power_w, u95_w) =
             study.combine(std::array::from_fn(|other| f64::from(other == number)), None).unzip();
@@ -229,23 +231,32 @@ fn report(study: &Study, curve: Option<(&Efficiency, f64)>, mut warnings: Warnin
         Vec::from_iter(WallStep::ALL.into_iter().enumerate().map(level)),
         Vec::from_iter([None].into_iter().chain(curve.map(Some)).map(share)),
     );
-    let mut unknown = Warnings::default();
-    study.readings.iter().flat_map(|it| &it.unknown_errors).for_each(|source| unknown.add(source));
-    if steps.iter().any(|it| it.readings == 1) {
-        unknown.add("the scatter from one reading to the next, until each step has two");
+    let mut unknown = Vec::new();
+    for source in study.readings.iter().flat_map(|it| &it.unknown_errors) {
+        if !unknown.contains(source) {
+            unknown.push(source.clone());
+        }
     }
-    unknown.add("the meter's nonlinearity");
-    unknown.add("any difference in the host's own work without the card, such as waiting for it");
-    let unknown = unknown.into_list();
-    warnings.add(format!("u95 leaves out errors of unknown size: {}", unknown.join("; ")));
+    if steps.iter().any(|it| it.readings == 1) {
+        unknown.push("the scatter from one reading to the next, until each step has two".into());
+    }
+    unknown.push("the meter's nonlinearity".into());
+    unknown.push(
+        "any difference in the host's own work without the card, such as waiting for it".into(),
+    );
+    diagnostics.add(
+        Code::UnknownErrors,
+        format!("u95 leaves out errors of unknown size: {}", unknown.join("; ")),
+    );
     if let Some(term) = study.readings.iter().flat_map(|it| &it.errors).find(|term| !term.checked) {
-        warnings.add(format!(
-            "u95 uses figures that were not checked against a datasheet: {}",
-            term.source
-        ));
+        diagnostics.add(
+            Code::UncheckedLimits,
+            format!("u95 uses figures that were not checked against a datasheet: {}", term.source),
+        );
     }
     if [results[0].idle_w, results[0].runtime_w].into_iter().flatten().any(|watts| watts < 0.0) {
-        warnings.add(
+        diagnostics.add(
+            Code::WallReading,
             "the card's share is below zero, so a reading was taken in the wrong state or filed \
              under the wrong step",
         );
@@ -253,7 +264,8 @@ fn report(study: &Study, curve: Option<(&Efficiency, f64)>, mut warnings: Warnin
     if curve.is_some_and(|(curve, _)| {
         steps.iter().filter_map(|it| it.power_w).any(|wall_w| !curve.covers(wall_w))
     }) {
-        warnings.add(
+        diagnostics.add(
+            Code::WallReading,
             "a reading lies beyond the efficiency curve's points, where a supply may be much \
              worse; add a point there",
         );
@@ -265,7 +277,8 @@ fn report(study: &Study, curve: Option<(&Efficiency, f64)>, mut warnings: Warnin
         steps,
         results,
         unknown,
-        warnings: warnings.into_list(),
+        warnings: diagnostics.warnings(),
+        diagnostics,
     }
 }
 
@@ -278,10 +291,10 @@ pub fn wall_read(
     restart: bool,
     control: &Control,
 ) -> Result<Wall> {
-    let (path, mut warnings) = (readings.as_ref(), Warnings::default());
+    let (path, mut diagnostics) = (readings.as_ref(), Diagnostics::default());
     let _unchanging = ChangeLock::on(path)?;
     let mut study = if path.exists() { load(path)? } else { Study::default() };
-    let reading = take(step, study.readings.len(), source, &mut warnings, control)?;
+    let reading = take(step, study.readings.len(), source, &mut diagnostics, control)?;
     if !(reading.power_w.is_finite() && reading.power_w > 0.0) {
         return Err(Error::input(
             format!("the machine cannot draw {} W", reading.power_w),
@@ -292,7 +305,7 @@ pub fn wall_read(
     study.readings.push(reading);
     study.format = Some(FORMAT);
     write_file(path, to_text("Wattbench's readings of a wall meter", &study)?.as_bytes(), true)?;
-    Ok(report(&study, None, warnings))
+    Ok(report(&study, None, diagnostics))
 }
 
 /// Separates the card's power from the machine's. `efficiency` is the supply's curve, with the most
@@ -307,5 +320,5 @@ pub fn wall_show(
             "give it as a share: two points are 0.02",
         ));
     }
-    Ok(report(&load(readings.as_ref())?, efficiency, Warnings::default()))
+    Ok(report(&load(readings.as_ref())?, efficiency, Diagnostics::default()))
 }

@@ -14,7 +14,7 @@ use crate::analysis::power::{SWITCH_REMEDY, UNPOWERED_BELOW_V, check_polarity};
 use crate::bench::{Bench, Connected};
 use crate::calibration::wrong_switch;
 use crate::instrument::{Lookout, Output, Presence};
-use crate::signal::{Stream, Summary, Warnings};
+use crate::signal::{Diagnostics, Stream, Summary};
 use crate::simulation::Pace;
 
 const REPORT_EVERY: Duration = Duration::from_millis(300);
@@ -60,6 +60,8 @@ pub struct Readings {
     pub channels: Vec<ChannelReading>,
     /// Reasons for caution.
     pub warnings: Vec<String>,
+    /// The warnings and the notes, each with its code and remedy.
+    pub diagnostics: Diagnostics,
 }
 
 /// For each channel, its summary and its clipped samples.
@@ -68,7 +70,7 @@ type Tally = Vec<(Summary, u64)>;
 /// `inputs` has each channel's.
 fn readings(stream: &Stream, inputs: &[usize], tally: &Tally) -> Vec<ChannelReading> {
     let reading = |(number, &(summary, clipped)): (usize, &(Summary, u64))| {
-        let (channel, mut doubts) = (&stream.channels[number], Warnings::default());
+        let (channel, mut doubts) = (&stream.channels[number], Diagnostics::default());
         let is_below = |limit: f64| summary.mean().is_some_and(|mean| mean.abs() < limit);
         let verdict = match check_polarity(stream, number, &summary, &mut doubts) {
             Err(_) => {
@@ -88,7 +90,7 @@ fn readings(stream: &Stream, inputs: &[usize], tally: &Tally) -> Vec<ChannelRead
             Ok(()) if channel.is_in("V") && is_below(UNPOWERED_BELOW_V) => {
                 Some((Status::Warning, "no voltage", "switch the probe on, and check its leads"))
             }
-            Ok(()) => (!doubts.into_list().is_empty()).then_some((
+            Ok(()) => (!doubts.is_empty()).then_some((
                 Status::Warning,
                 "below zero",
                 "zero the clamp, or turn it round",
@@ -112,7 +114,7 @@ fn readings(stream: &Stream, inputs: &[usize], tally: &Tally) -> Vec<ChannelRead
 }
 
 /// An instrument's readings, and its warnings.
-type Watched = (Vec<ChannelReading>, Vec<String>);
+type Watched = (Vec<ChannelReading>, Diagnostics);
 
 /// Gives `report` the latest moment's readings as they come, and returns those of all the time.
 /// `on_tick` is called between them.
@@ -127,7 +129,7 @@ fn tally(
     let scales = &stream.segments[0].scales;
     let empty: Tally = vec![(Summary::EMPTY, 0); scales.len()];
     let (mut all, mut latest) = (empty.clone(), empty.clone());
-    let mut warnings = Vec::new();
+    let mut diagnostics = Diagnostics::default();
     let mut reported = Instant::now();
     loop {
         on_tick();
@@ -142,21 +144,18 @@ fn tally(
                 }
             }
             Ok(Output::Warning(warning)) => {
-                let warning = format!("`{}`: {warning}", stream.name);
-                if !warnings.contains(&warning) {
-                    warnings.push(warning);
-                }
+                diagnostics.push(warning.at(format_args!("`{}`", stream.name)));
             }
             Ok(_) | Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => {
-                return (readings(stream, inputs, &all), warnings);
+                return (readings(stream, inputs, &all), diagnostics);
             }
         }
         let is_lost = presence.loss().is_some();
         if reported.elapsed() >= REPORT_EVERY && (is_lost || latest != empty) {
             let moment = std::mem::replace(&mut latest, empty.clone());
             let channels = if is_lost { Vec::new() } else { readings(stream, inputs, &moment) };
-            report((channels, warnings.clone()));
+            report((channels, diagnostics.clone()));
             reported = Instant::now();
         }
     }
@@ -207,15 +206,11 @@ pub(super) fn of(
     }
     let assembly = Assembly::new(&bench.instruments, Some(bench), Pace::FreeRunning)?;
     let (simulated, failed) = (assembly.is_simulated(), Control::default());
-    let result = |all: &[Watched]| Readings {
-        simulated,
-        channels: all.iter().flat_map(|watched| &watched.0).cloned().collect(),
-        warnings: assembly
-            .warnings
-            .iter()
-            .chain(all.iter().flat_map(|it| &it.1))
-            .cloned()
-            .collect(),
+    let result = |all: &[Watched]| {
+        let mut diagnostics = assembly.diagnostics.clone();
+        diagnostics.extend(all.iter().flat_map(|watched| &watched.1));
+        let channels = all.iter().flat_map(|watched| &watched.0).cloned().collect();
+        Readings { simulated, channels, warnings: diagnostics.warnings(), diagnostics }
     };
     let latest = Mutex::new(vec![Watched::default(); bench.instruments.len()]);
     let presences = Vec::from_iter(assembly.instruments.iter().map(Connected::presence));

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Errors, Input, Predictor, Recipe, Row};
 use crate::signal::strict_toml::{self, Document};
-use crate::signal::{Error, Result, Warnings};
+use crate::signal::{Code, Diagnostics, Error, Result};
 
 /// A workload's rows err together, so an interval is only as good as the workloads are many.
 const FEW_WORKLOADS: usize = 10;
@@ -86,13 +86,16 @@ impl Model {
         strict_toml::to_text("A power model. Inputs are in SI units, and the power in watts.", self)
     }
 
-    pub fn warn_if_few_workloads(&self, warnings: &mut Warnings) {
+    pub fn warn_if_few_workloads(&self, diagnostics: &mut Diagnostics) {
         let count = self.workloads.len();
         if self.per.is_none() && (2..FEW_WORKLOADS).contains(&count) {
-            warnings.add(format!(
-                "the model's error and interval rest on {count} workloads, and may be much too \
+            diagnostics.add(
+                Code::NotValidated,
+                format!(
+                    "the model's error and interval rest on {count} workloads, and may be much too \
                  small for another"
-            ));
+                ),
+            );
         }
     }
 

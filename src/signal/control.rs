@@ -146,24 +146,3 @@ impl fmt::Debug for Control {
         formatter.debug_struct("Control").field("cancelled", &self.is_cancelled()).finish()
     }
 }
-
-/// Warnings in the order they arose, each once.
-#[derive(Debug, Default)]
-pub struct Warnings(Vec<String>);
-
-impl Warnings {
-    pub fn add(&mut self, warning: impl Into<String>) {
-        let warning = warning.into();
-        if !self.0.contains(&warning) {
-            self.0.push(warning);
-        }
-    }
-
-    pub fn add_all(&mut self, warnings: impl IntoIterator<Item = impl Into<String>>) {
-        warnings.into_iter().for_each(|warning| self.add(warning));
-    }
-
-    pub fn into_list(self) -> Vec<String> {
-        self.0
-    }
-}

@@ -5,6 +5,8 @@ use std::path::Path;
 
 use serde::Serialize;
 
+use super::Code;
+
 /// The result of anything that can be refused or fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -15,6 +17,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub struct Error {
     /// The class of the failure, for programs to branch on.
     pub kind: ErrorKind,
+    /// What it is about. Where no finer code applies, it is that of its `kind`.
+    pub code: Code,
     /// What was seen.
     pub cause: String,
     /// What the user can do.
@@ -46,7 +50,17 @@ pub enum ErrorKind {
 
 impl ErrorKind {
     pub(crate) fn error(self, cause: impl Into<String>, remedy: impl Into<String>) -> Error {
-        Error { kind: self, cause: cause.into(), remedy: remedy.into() }
+        let code = match self {
+            Self::Input => Code::Input,
+            Self::File => Code::File,
+            Self::Exists => Code::Exists,
+            Self::Damaged => Code::Damaged,
+            Self::Instrument => Code::Instrument,
+            Self::Target => Code::Target,
+            Self::Alignment => Code::Alignment,
+            Self::Cancelled => Code::Cancelled,
+        };
+        Error { kind: self, code, cause: cause.into(), remedy: remedy.into() }
     }
 }
 
@@ -61,6 +75,10 @@ impl Error {
 
     pub(crate) fn target(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
         ErrorKind::Target.error(cause, remedy)
+    }
+
+    pub(crate) fn coded(self, code: Code) -> Self {
+        Self { code, ..self }
     }
 
     /// Cause and remedy on one line, for a warning.

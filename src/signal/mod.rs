@@ -3,7 +3,9 @@
 mod block;
 mod channel;
 mod clock;
+mod code;
 mod control;
+mod diagnostic;
 mod error;
 mod error_term;
 mod event;
@@ -24,7 +26,9 @@ pub use clock::{
     ClockObservation, ClockTie, EVENT_CLOCK, HostClock, MARKED_CLOCK, Monotonic, NS_PER_S,
     TARGET_HOST_CLOCK, Ties, seconds_between, to_ns,
 };
-pub use control::{Control, Outage, Progress, Warnings};
+pub use code::{Code, Severity};
+pub use control::{Control, Outage, Progress};
+pub use diagnostic::{Diagnostic, Diagnostics};
 pub use error::{Error, ErrorKind, OnFile, Result, nearest};
 pub use error_term::{Effect, ErrorTerm, Limit, OF_RANGE, is_drift, is_position, u95_at};
 pub use event::{

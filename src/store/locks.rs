@@ -10,7 +10,7 @@ use same_file::Handle;
 
 use super::output::followed;
 use super::{Capture, LOCK, MANIFEST, refuse_link};
-use crate::signal::{Error, ErrorKind, OnFile, Result};
+use crate::signal::{Code, Error, ErrorKind, OnFile, Result};
 
 const RETRY: Duration = Duration::from_millis(10);
 
@@ -21,10 +21,12 @@ const WRITER_TIMEOUT: Duration = Duration::from_millis(200);
 const CHANGE_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(super) fn busy(path: &Path) -> Error {
-    ErrorKind::Exists.error(
-        format!("{} is being written by another program", path.display()),
-        "wait for it to end, or choose another name",
-    )
+    ErrorKind::Exists
+        .error(
+            format!("{} is being written by another program", path.display()),
+            "wait for it to end, or choose another name",
+        )
+        .coded(Code::Busy)
 }
 
 /// False if another program still holds the lock at the deadline.

@@ -8,8 +8,10 @@ use serde_json::{Map, Value};
 
 use super::exported::Exported;
 use super::{MANIFEST, damaged, put};
+use crate::signal::secrets::without_secrets;
 use crate::signal::{
-    CardProcess, ClockObservation, ClockTie, Contents, Error, OnFile, Result, Stream,
+    CardProcess, ClockObservation, ClockTie, Code, Contents, Diagnostic, Diagnostics, Error,
+    OnFile, Result, Stream,
 };
 
 /// Raised only when an older reader would misread a capture. New keys do not raise it.
@@ -105,8 +107,11 @@ pub struct Manifest {
     /// Present in a dataset.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exported: Option<Exported>,
-    /// Doubts that arose while writing, which every reader repeats.
+    /// The messages of the diagnostics that arose while writing, which every reader repeats.
     pub warnings: Vec<String>,
+    /// The code of each, as far as the writer gave them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warning_codes: Vec<Code>,
     pub streams: Vec<StoredStream>,
 }
 
@@ -120,6 +125,29 @@ struct Envelope<'a> {
 }
 
 impl Manifest {
+    #[must_use]
+    pub fn with(mut self, diagnostics: Diagnostics) -> Self {
+        self.add(diagnostics);
+        self
+    }
+
+    pub fn add(&mut self, diagnostics: impl IntoIterator<Item = Diagnostic>) {
+        for Diagnostic { code, message, .. } in diagnostics {
+            if !self.warnings.contains(&message) {
+                self.warning_codes.resize(self.warnings.len(), Code::Recorded);
+                self.warning_codes.push(code);
+                self.warnings.push(message);
+            }
+        }
+    }
+
+    pub(super) fn diagnostics(&self) -> impl Iterator<Item = Diagnostic> {
+        let codes = self.warning_codes.iter().copied().chain(std::iter::repeat(Code::Recorded));
+        codes
+            .zip(&self.warnings)
+            .map(|(code, message)| Diagnostic::new(code, without_secrets(message)))
+    }
+
     pub(super) fn contents(&self) -> Contents {
         let samples = self.streams.iter().filter(|it| !it.holds_events);
         Contents {

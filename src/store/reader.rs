@@ -17,8 +17,8 @@ use super::{
 };
 use crate::signal::secrets::without_secrets;
 use crate::signal::{
-    Block, BlockInfo, Column, Contents, Error, Event, Result, Rows, Source, Stream, Timing,
-    Warnings,
+    Block, BlockInfo, Code, Column, Contents, Diagnostics, Error, Event, Result, Rows, Source,
+    Stream, Timing,
 };
 
 /// Index entries that are read at once.
@@ -194,13 +194,16 @@ impl Capture {
     }
 
     /// What every result from this capture must say.
-    pub fn warnings(&self) -> Warnings {
-        let mut warnings = Warnings::default();
+    pub fn diagnostics(&self) -> Diagnostics {
+        let mut diagnostics = Diagnostics::default();
         if self.manifest.simulated {
-            warnings.add("simulated data: these figures are not measurements of hardware");
+            diagnostics.add(
+                Code::Simulated,
+                "simulated data: these figures are not measurements of hardware",
+            );
         }
         if self.in_dataset > 1 {
-            warnings.add(format!(
+            diagnostics.add(Code::FirstOfDataset, format!(
                 "this is only the first of the dataset's {} captures, {}; name a folder beside it \
                  for another",
                 self.in_dataset,
@@ -209,20 +212,27 @@ impl Capture {
         }
         match &self.manifest.ending {
             Some(Ending::Complete) => {}
-            Some(Ending::Stopped(why)) => {
-                warnings.add(format!("the capture is incomplete: {}", without_secrets(why)))
+            Some(Ending::Stopped(why)) => diagnostics.add(
+                Code::Incomplete,
+                format!("the capture is incomplete: {}", without_secrets(why)),
+            ),
+            None if self.is_being_written() => {
+                diagnostics.add(Code::Growing, "the capture is still being written")
             }
-            None if self.is_being_written() => warnings.add("the capture is still being written"),
-            None => warnings.add("the capture is incomplete: its recording was killed"),
+            None => diagnostics
+                .add(Code::Incomplete, "the capture is incomplete: its recording was killed"),
         }
         if is_capture(&self.root.join(UNFINISHED)) {
-            warnings.add(format!(
-                "this is the earlier capture; the recording that was to replace it is in its \
+            diagnostics.add(
+                Code::OlderCapture,
+                format!(
+                    "this is the earlier capture; the recording that was to replace it is in its \
                  folder `{UNFINISHED}`"
-            ));
+                ),
+            );
         }
-        warnings.add_all(self.manifest.warnings.iter().map(|it| without_secrets(it)));
-        warnings
+        diagnostics.extend(self.manifest.diagnostics());
+        diagnostics
     }
 
     pub(super) fn stored_blocks(&self, stream: usize) -> usize {

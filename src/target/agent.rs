@@ -112,8 +112,8 @@ impl Agent<'_> {
     fn report_readings(&mut self) {
         let readings = self.sensors.as_mut().map(|sensors| sensors.take_readings());
         readings.into_iter().flatten().for_each(|rows| self.report(Report::Readings(rows)));
-        let warnings = self.sensors.as_mut().map(|sensors| sensors.take_warnings());
-        warnings.into_iter().flatten().for_each(|warning| self.report(Report::Warning(warning)));
+        let diagnostics = self.sensors.as_mut().map(|sensors| sensors.take_diagnostics());
+        diagnostics.into_iter().flatten().for_each(|warning| self.report(Report::Warning(warning)));
     }
 
     fn adopt(&mut self, Backend { about, gpu, sensors }: Backend) {

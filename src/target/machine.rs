@@ -5,7 +5,7 @@ use super::cuda::{self, CudaGpu, Device};
 use super::no_card::NoCard;
 use super::sensors::{self, Card, Opening, Purpose};
 use super::{Backend, Opened, Setup};
-use crate::signal::{EVENT_CLOCK, Error, Result, TARGET_HOST_CLOCK};
+use crate::signal::{Code, Diagnostic, Diagnostics, EVENT_CLOCK, Error, Result, TARGET_HOST_CLOCK};
 
 /// NVML's card for one of CUDA's. Only the UUID is the same in both.
 pub fn card_of(device: &Device) -> Option<Card> {
@@ -41,7 +41,7 @@ pub fn disturbances(card: &Card) -> Vec<Error> {
 
 fn without_card(setup: &Setup) -> Result<Backend> {
     let mut opening = Opening::new(&setup.sensors, Purpose::Plan(None));
-    let (warnings, unreadable) = (opening.warnings()?, opening.require_readable()?);
+    let (diagnostics, unreadable) = (opening.diagnostics()?, opening.require_readable()?);
     let (streams, poller) = opening.start(EVENT_CLOCK);
     let about = Opened {
         gpu: "no card".to_owned(),
@@ -49,7 +49,7 @@ fn without_card(setup: &Setup) -> Result<Backend> {
         passes: 1,
         unreadable,
         facts: sensors::facts(),
-        warnings,
+        diagnostics,
         ..Opened::default()
     };
     Ok(Backend {
@@ -68,20 +68,24 @@ pub fn open(setup: &Setup) -> Result<Backend> {
         device => device?,
     };
     let card = card_of(&device);
-    let mut warnings: Vec<String> =
-        card.iter().flat_map(disturbances).map(|error| error.in_one_line()).collect();
+    let mut diagnostics: Diagnostics = card
+        .iter()
+        .flat_map(disturbances)
+        .map(|error| Diagnostic::of_error(Code::OtherProcesses, &error))
+        .collect();
     let uuid = card.map_or(device.uuid.clone(), |card| card.uuid);
     let mut gpu = CudaGpu::open(device.clone())?;
     let mut opening = Opening::new(&setup.sensors, Purpose::Plan(Some(&uuid)));
-    warnings.extend(opening.warnings()?);
+    diagnostics.extend(opening.diagnostics()?);
     let unreadable = opening.require_readable()?;
     let (passes, profiled_passes) = (opening.passes, opening.profiled_passes);
     let (streams, poller) = opening.start(TARGET_HOST_CLOCK);
     gpu.switches = poller.switches.clone();
     let power = sensors::power_of(&streams, &uuid);
     if power.is_none() {
-        warnings.push(
-            "NVML does not record the card, so its clocks and throttling are not known".to_owned(),
+        diagnostics.add(
+            Code::SensorUnreadable,
+            "NVML does not record the card, so its clocks and throttling are not known",
         );
     }
     let mut facts = sensors::facts();
@@ -110,7 +114,7 @@ pub fn open(setup: &Setup) -> Result<Backend> {
         profiled_passes,
         unreadable,
         facts,
-        warnings,
+        diagnostics,
     };
     Ok(Backend { about, gpu: Box::new(gpu), sensors: Box::new(poller) })
 }

@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{Finding, SensorChoice, Workload};
-use crate::signal::{Channel, ClockTie, Error, Event, EventDetails, Result, Stream};
+use crate::signal::{
+    Channel, ClockTie, Diagnostic, Diagnostics, Error, Event, EventDetails, Result, Stream,
+};
 
 /// Raised whenever a message changes meaning. Host and agent must have the same.
 pub const PROTOCOL: u32 = 1;
@@ -75,7 +77,7 @@ pub struct Opened {
     pub unreadable: Vec<(String, String)>,
     /// Versions, modes and limits.
     pub facts: Map<String, Value>,
-    pub warnings: Vec<String>,
+    pub diagnostics: Diagnostics,
 }
 
 impl Opened {
@@ -193,7 +195,7 @@ pub enum Report {
     Events(Vec<Event>),
     Readings(Readings),
     Tie(ClockTie),
-    Warning(String),
+    Warning(Diagnostic),
     /// The request is done. A schedule ended at this time on the target's clock.
     Done {
         time_ns: i64,

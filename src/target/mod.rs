@@ -27,7 +27,7 @@ pub use workload::{
     Argument, Buffer, Copies, Fill, Number, OwnCommand, OwnKernel, Program, Workload,
 };
 
-use crate::signal::Result;
+use crate::signal::{Diagnostic, Result};
 
 /// A card that plays steps and times them on its own clock.
 pub trait Gpu: Send {
@@ -41,7 +41,7 @@ pub trait Sensors: Send {
     fn take_readings(&mut self) -> Vec<Readings>;
 
     /// What has disturbed them since the last call.
-    fn take_warnings(&mut self) -> Vec<String> {
+    fn take_diagnostics(&mut self) -> Vec<Diagnostic> {
         Vec::new()
     }
 }

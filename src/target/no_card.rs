@@ -8,7 +8,7 @@ use super::cuda::pause;
 use super::processors::Processors;
 use super::sensors::Switches;
 use super::{Gpu, OwnCommand, Stage, Step, Workload, os};
-use crate::signal::{Error, Event, KERNEL, Result, Warnings};
+use crate::signal::{Diagnostics, Error, Event, KERNEL, Result};
 
 /// Its events are on the machine's own clock, and it plays no markers.
 #[derive(Default)]
@@ -42,19 +42,19 @@ impl Gpu for NoCard {
                     self.commands.insert(*step, command.clone());
                 }
                 Step::Kernel { name, details, timeout_s, .. } => {
-                    let (command, mut warnings) = (
+                    let (command, mut diagnostics) = (
                         details.step.and_then(|it| self.commands.get(&it)).ok_or_else(no_card)?,
-                        Warnings::default(),
+                        Diagnostics::default(),
                     );
                     stage.allow(&format!("`{name}`"), *timeout_s);
                     let mut ended = command
-                        .run(None, &self.switches, stage, &mut warnings)
+                        .run(None, &self.switches, stage, &mut diagnostics)
                         .map_err(|error| error.at(format_args!("`{name}`")))?;
                     ended.events.push(Event {
                         details: details.clone(),
                         ..Event::new(KERNEL, name, ended.start_ns, ended.end_ns)
                     });
-                    warnings.into_list().into_iter().for_each(|warning| stage.warn(warning));
+                    diagnostics.into_iter().for_each(|warning| stage.warn(warning));
                     stage.events(ended.events);
                 }
                 Step::Marker { .. } | Step::Restore { .. } | Step::Upload { .. } => {}

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::Report;
-use crate::signal::{ClockTie, Error, ErrorKind, Event, Result};
+use crate::signal::{ClockTie, Diagnostic, Error, ErrorKind, Event, Result};
 
 #[derive(Debug)]
 struct Limit {
@@ -41,7 +41,7 @@ impl Stage {
         self.report(Report::Tie(tie));
     }
 
-    pub fn warn(&self, warning: String) {
+    pub fn warn(&self, warning: Diagnostic) {
         self.report(Report::Warning(warning));
     }
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use egui::{Button, Color32, Frame, Label, Response, RichText, Stroke, TextEdit, Ui};
-use wattbench::jobs::{Error, Outage, Result};
+use wattbench::jobs::{Code, Diagnostic, Error, Outage, Result, Severity};
 use wattbench::view::input_error;
 
 use crate::command_line::{CommandLine, spelled};
@@ -57,20 +57,32 @@ pub fn outage(ui: &mut Ui, outage: &Outage) {
     error(ui, &input_error(outage.to_string(), remedy));
 }
 
-/// That data is simulated stands above every view already.
-pub fn is_news(warning: &str) -> bool {
-    !warning.starts_with("simulated data")
+/// A warning in its colour or a note in grey, with its remedy under the pointer.
+pub fn diagnostic(ui: &mut Ui, diagnostic: &Diagnostic) {
+    let text = match diagnostic.severity {
+        Severity::Note => RichText::new(format!("Note: {}", diagnostic.message)).weak(),
+        _ => {
+            RichText::new(format!("Warning: {}", diagnostic.message)).color(Palette::of(ui).warning)
+        }
+    };
+    ui.add(Label::new(text).wrap()).on_hover_text(&diagnostic.remedy);
 }
 
-/// Many of them scroll, so that they leave room for what they are about.
-pub fn warnings(ui: &mut Ui, warnings: &[String]) {
-    let warnings = Vec::from_iter(warnings.iter().filter(|text| is_news(text)));
-    if !warnings.is_empty() {
-        // Two jobs of one view may give the same warnings.
-        let id = (&warnings, ui.next_auto_id());
+/// That data is simulated stands above every view already.
+pub fn is_news(diagnostic: &Diagnostic) -> bool {
+    diagnostic.code != Code::Simulated
+}
+
+/// The warnings come first. Many of them scroll, so that they leave room for what they are about.
+pub fn diagnostics(ui: &mut Ui, diagnostics: &[Diagnostic]) {
+    let mut news = Vec::from_iter(diagnostics.iter().filter(|it| is_news(it)));
+    news.sort_by_key(|it| std::cmp::Reverse(it.severity));
+    if !news.is_empty() {
+        // Two jobs of one view may give the same ones.
+        let id = (&news, ui.next_auto_id());
         let area = egui::ScrollArea::vertical().id_salt(id).max_height(76.0);
         area.min_scrolled_height(16.0).auto_shrink([false, true]).show(ui, |ui| {
-            warnings.iter().for_each(|text| warning(ui, text));
+            news.iter().for_each(|it| diagnostic(ui, it));
         });
     }
 }

@@ -32,7 +32,7 @@ use serde::Serialize;
 use self::attempt::Attempt;
 use super::trace::Trace;
 use crate::signal::{
-    ClockTie, Control, Error, Event, KERNEL, MARKER, RESUME, Result, SETUP, Warnings,
+    ClockTie, Code, Control, Diagnostics, Error, Event, KERNEL, MARKER, RESUME, Result, SETUP,
     seconds_between, to_ns,
 };
 
@@ -233,11 +233,11 @@ impl<'a> Alignment<'a> {
         mut traces: Vec<Trace<'a>>,
         timeline: &Timeline<'_>,
         on: AlignOn,
-        warnings: &mut Warnings,
+        diagnostics: &mut Diagnostics,
         control: &Control,
     ) -> Result<Self, Box<Unaligned<'a>>> {
         if !timeline.resumes.is_empty() && on != AlignOn::Clock {
-            return sittings::align(traces, timeline, on, warnings, control);
+            return sittings::align(traces, timeline, on, diagnostics, control);
         }
         let length_s = |span: &usize| traces[*span].end_s - traces[*span].start_s;
         let longest = (0..traces.len()).max_by(|a, b| length_s(a).total_cmp(&length_s(b)));
@@ -287,7 +287,7 @@ impl<'a> Alignment<'a> {
         let unplaced = placements.iter().filter(|placement| placement.is_none()).count();
         if unplaced > 0 {
             let (address, spans) = (&traces[longest].power.address, traces.len());
-            warnings.add(format!(
+            diagnostics.add(Code::Unaligned, format!(
                 "losses of unknown length cut {address} into {spans} spans; {unplaced} could not \
                  be aligned, and any calls in them are left out"
             ));

@@ -3,7 +3,9 @@
 
 use super::{AlignOn, Alignment, Sighting, Timeline, Unaligned};
 use crate::analysis::trace::Trace;
-use crate::signal::{Control, Error, ErrorKind, KERNEL, MARKER, Warnings, seconds_between};
+use crate::signal::{
+    Code, Control, Diagnostics, Error, ErrorKind, KERNEL, MARKER, seconds_between,
+};
 
 impl<'a> Timeline<'a> {
     /// The events of each sitting, with this timeline's origin.
@@ -41,7 +43,7 @@ pub(super) fn align<'a>(
     traces: Vec<Trace<'a>>,
     timeline: &Timeline<'_>,
     on: AlignOn,
-    warnings: &mut Warnings,
+    diagnostics: &mut Diagnostics,
     control: &Control,
 ) -> Result<Alignment<'a>, Box<Unaligned<'a>>> {
     let sittings = timeline.sittings();
@@ -56,18 +58,21 @@ pub(super) fn align<'a>(
         if sitting.of_kind(KERNEL).next().is_none() {
             continue;
         }
-        match Alignment::new(traces, sitting, on, warnings, control) {
+        match Alignment::new(traces, sitting, on, diagnostics, control) {
             Ok(alignment) => {
                 landmarks_s[number] = alignment.main().1.sightings.iter().map(|it| it.0).collect();
                 aligned.push((number, alignment));
             }
             Err(it) if matches!(it.error.kind, ErrorKind::Alignment | ErrorKind::Input) => {
-                warnings.add(format!(
-                    "sitting {} of {} could not be aligned, and its calls are left out: {}",
-                    number + 1,
-                    sittings.len(),
-                    it.error.cause
-                ));
+                diagnostics.add(
+                    Code::Unaligned,
+                    format!(
+                        "sitting {} of {} could not be aligned, and its calls are left out: {}",
+                        number + 1,
+                        sittings.len(),
+                        it.error.cause
+                    ),
+                );
                 refusal = it;
             }
             Err(failure) => return Err(failure),

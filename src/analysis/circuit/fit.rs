@@ -8,7 +8,7 @@ use super::moments::{Moments, Regression};
 use super::{RailResidual, check, for_each_clean_block, measured_rails};
 use crate::analysis::power::{UNPOWERED_BELOW_V, check_polarity};
 use crate::calibration::{Circuit, RailCircuit};
-use crate::signal::{Control, Error, Result, Source, Warnings};
+use crate::signal::{Code, Control, Diagnostics, Error, Result, Source};
 
 /// A cross-term must lower the rms residual by this share.
 const CROSS_TERM_GAIN: f64 = 0.05;
@@ -84,7 +84,7 @@ pub fn fit(
     source: &dyn Source,
     stream: usize,
     cross_terms: bool,
-    warnings: &mut Warnings,
+    diagnostics: &mut Diagnostics,
     control: &Control,
 ) -> Result<Fitted> {
     let about = &source.contents().streams[stream];
@@ -109,7 +109,7 @@ pub fn fit(
     let channels: Vec<usize> =
         currents.iter().copied().chain(rails.iter().map(|rail| rail.2)).collect();
     for &channel in &channels {
-        check_polarity(about, channel, &summaries[channel], warnings)?;
+        check_polarity(about, channel, &summaries[channel], diagnostics)?;
     }
     let mut moments = Moments::new(channels.len());
     for_each_clean_block(source, stream, &channels, control, |columns| moments.add(columns))?;
@@ -128,10 +128,13 @@ pub fn fit(
     let rows = channels.iter().map(|&channel| summaries[channel].present).max().unwrap_or(0) as f64;
     if moments.count < 0.98 * rows {
         let share = 100.0 * (1.0 - moments.count / rows);
-        warnings.add(format!(
-            "{share:.0}% of the rows are missing or clipped and were left out; if a voltage \
+        diagnostics.add(
+            Code::MissingValues,
+            format!(
+                "{share:.0}% of the rows are missing or clipped and were left out; if a voltage \
              clips, its resistance comes out too low"
-        ));
+            ),
+        );
     }
     let column =
         |channel: usize| channels.iter().position(|&other| other == channel).unwrap_or_default();
@@ -149,12 +152,12 @@ pub fn fit(
         let others: Vec<usize> = (0..currents.len()).filter(|_| cross_terms).collect();
         let Some(regression) = choose_terms(&moments, current, voltage, &others) else { continue };
         match regression.slopes.first() {
-            None => warnings.add(format!(
+            None => diagnostics.add(Code::CircuitUndetermined, format!(
                 "the current of `{name}` varies too little to give a resistance, so its voltage \
                  is taken as constant"
             )),
             Some(&slope) if slope > 0.0 && is_significant(&regression, 0) => {
-                warnings.add(format!(
+                diagnostics.add(Code::CircuitMiswired, format!(
                     "the voltage of `{name}` rises with its current: check that both probes are \
                      on that rail"
                 ));
@@ -162,7 +165,7 @@ pub fn fit(
             // Another rail's current shares only part of this one's path, so it cannot count for
             // more.
             Some(&own) if regression.slopes.iter().any(|&other| -other > -2.0 * own) => {
-                warnings.add(format!(
+                diagnostics.add(Code::CircuitMiswired, format!(
                     "the voltage of `{name}` follows another rail's current more than its own: \
                      check its clamp"
                 ));

@@ -10,7 +10,7 @@ use super::terms::Term;
 use crate::analysis::align::MAX_DRIFT;
 use crate::analysis::power::{Power, Rail, UNPOWERED_BELOW_V, Voltage};
 use crate::calibration::RailCircuit;
-use crate::signal::{Channel, Distribution, Effect, ErrorTerm, Stream, Summary, Warnings};
+use crate::signal::{Channel, Code, Diagnostics, Distribution, Effect, ErrorTerm, Stream, Summary};
 
 /// What `u95` rests on, and what it leaves out.
 #[derive(Debug, Clone, Default, Serialize)]
@@ -42,16 +42,21 @@ impl UncertaintyNotes {
         notes
     }
 
-    pub(crate) fn warn(&self, warnings: &mut Warnings) {
+    pub(crate) fn warn(&self, diagnostics: &mut Diagnostics) {
         if !self.unknown.is_empty() {
-            warnings
-                .add(format!("u95 leaves out errors of unknown size: {}", self.unknown.join("; ")));
+            diagnostics.add(
+                Code::UnknownErrors,
+                format!("u95 leaves out errors of unknown size: {}", self.unknown.join("; ")),
+            );
         }
         if !self.unchecked.is_empty() {
-            warnings.add(format!(
-                "u95 uses figures that were not checked against a datasheet: {}",
-                self.unchecked.join("; ")
-            ));
+            diagnostics.add(
+                Code::UncheckedLimits,
+                format!(
+                    "u95 uses figures that were not checked against a datasheet: {}",
+                    self.unchecked.join("; ")
+                ),
+            );
         }
     }
 }
@@ -214,7 +219,7 @@ impl Budget {
         stream: &Stream,
         power: &Power,
         levels: &[ChannelLevel],
-        warnings: &mut Warnings,
+        diagnostics: &mut Diagnostics,
     ) {
         for it in &power.rails {
             let rail = self.rail_names.len();
@@ -243,7 +248,7 @@ impl Budget {
                 }
                 Voltage::Estimated(circuit, _) => {
                     self.add_circuit(&it.name, circuit);
-                    warn_of_extrapolation(it, circuit, &levels[it.channel].summary, warnings);
+                    warn_of_extrapolation(it, circuit, &levels[it.channel].summary, diagnostics);
                     circuit.v0_v
                 }
             };
@@ -289,15 +294,18 @@ fn warn_of_extrapolation(
     rail: &Rail,
     circuit: &RailCircuit,
     current: &Summary,
-    warnings: &mut Warnings,
+    diagnostics: &mut Diagnostics,
 ) {
     if let Some(&[low_a, high_a]) = circuit.current_ranges_a.get(&rail.name)
         && current.max > high_a + (high_a - low_a).max(0.2 * high_a)
     {
-        warnings.add(format!(
-            "`{}` reaches {:.1} A, and its circuit was fitted only up to {high_a:.1} A; fit it \
+        diagnostics.add(
+            Code::CircuitMismatch,
+            format!(
+                "`{}` reaches {:.1} A, and its circuit was fitted only up to {high_a:.1} A; fit it \
              under a like load",
-            rail.name, current.max
-        ));
+                rail.name, current.max
+            ),
+        );
     }
 }

@@ -11,7 +11,7 @@ use crate::analysis::align::{Alignment, Placement, Timed};
 use crate::analysis::power::PerRail;
 use crate::analysis::trace::{Integral, Trace};
 use crate::signal::units::engineering;
-use crate::signal::{Error, Result, Warnings};
+use crate::signal::{Code, Diagnostics, Error, Result};
 
 /// The tail is followed for this many time constants; the rest of it is inferred.
 const TAIL_CONSTANTS: f64 = 5.0;
@@ -368,48 +368,61 @@ pub fn refuse_falling_rail(calls: &[Call<'_>], budget: &Budget) -> Result<()> {
 }
 
 /// `noun` is what the calls are.
-pub fn warn(calls: &[Call<'_>], noun: &str, warnings: &mut Warnings) {
-    let mut count = |applies: &dyn Fn(&Call<'_>) -> bool, what: &str| {
+pub fn warn(calls: &[Call<'_>], noun: &str, diagnostics: &mut Diagnostics) {
+    let mut count = |applies: &dyn Fn(&Call<'_>) -> bool, code: Code, what: &str| {
         let count = calls.iter().filter(|call| applies(call)).count();
         if count > 0 {
-            warnings.add(format!("{count} of {} {noun} {what}", calls.len()));
+            diagnostics.add(code, format!("{count} of {} {noun} {what}", calls.len()));
         }
     };
-    for (reason, what) in [
-        (LeftOut::Gap, "touch a gap or lie outside the recording, and are left out"),
+    for (reason, code, what) in [
+        (LeftOut::Gap, Code::Gaps, "touch a gap or lie outside the recording, and are left out"),
         (
             LeftOut::Clipped,
+            Code::Clipped,
             "touch clipped samples and are left out; `info` shows which input or probe needs a \
              wider range",
         ),
-        (LeftOut::Unconfirmed, "lie where the alignment could not be confirmed, and are left out"),
+        (
+            LeftOut::Unconfirmed,
+            Code::Unconfirmed,
+            "lie where the alignment could not be confirmed, and are left out",
+        ),
         (
             LeftOut::ProbeOff,
+            Code::ProbeOff,
             "show a rail with next to no current, and are left out; check the battery and switch \
              of each clamp",
         ),
-        (LeftOut::Unsettled, "ran before the power had settled, and are left out"),
+        (LeftOut::Unsettled, Code::Unsettled, "ran before the power had settled, and are left out"),
         (
             LeftOut::TooBrief,
+            Code::TooBrief,
             "are shorter than the sensor can resolve, and are left out; make them longer, run \
              them in [bursts], or use an instrument",
         ),
     ] {
-        count(&|call| call.left_out == Some(reason), what);
+        count(&|call| call.left_out == Some(reason), code, what);
     }
-    for (flag, what) in [
+    for (flag, code, what) in [
         (
             Flag::Unsettled,
+            Code::Unsettled,
             "ran before the power had settled; `analyze --settled-only` leaves them out",
         ),
-        (Flag::Overlaps, "overlap other events, so some energy is counted more than once"),
-        (Flag::Brief, "last only a few samples, so their energies are rough"),
+        (
+            Flag::Overlaps,
+            Code::Overlapping,
+            "overlap other events, so some energy is counted more than once",
+        ),
+        (Flag::Brief, Code::TooBrief, "last only a few samples, so their energies are rough"),
     ] {
-        count(&|call| call.left_out.is_none() && call.flags.contains(&flag), what);
+        count(&|call| call.left_out.is_none() && call.flags.contains(&flag), code, what);
     }
     let lacking = engineering(calls.iter().map(|it| it.cut_tail_s).fold(0.0, f64::max), "s");
     count(
         &|call| call.cut_tail_s > 0.0,
+        Code::TailCut,
         &format!(
             "end so near the recording's end that the power has not settled by then; it would \
              take {lacking} more"

@@ -6,7 +6,7 @@ use crate::analysis::parallel::along;
 use crate::analysis::power::PerRail;
 use crate::analysis::stats::{median, quantile, robust_sigma, spread, variance};
 use crate::analysis::trace::Trace;
-use crate::signal::{Control, Result, Warnings};
+use crate::signal::{Code, Control, Diagnostics, Result};
 
 /// The cold idle is taken from at most this long before the first event, in this many parts.
 const COLD_S: f64 = 2.0;
@@ -174,7 +174,7 @@ impl Idle {
     pub fn measure(
         alignment: &Alignment<'_>,
         timeline: &Timeline<'_>,
-        warnings: &mut Warnings,
+        diagnostics: &mut Diagnostics,
         control: &Control,
     ) -> Result<Self> {
         let threshold_w = work_threshold_w(alignment, timeline)?;
@@ -200,7 +200,7 @@ impl Idle {
         let mut pauses =
             Vec::from_iter(measured.into_iter().flatten().filter(|it| !it.1).map(|it| it.0));
         if with_work > 0 {
-            warnings.add(format!(
+            diagnostics.add(Code::UnlistedWork, format!(
                 "{with_work} pause(s) hold work that no event accounts for, and do not count as \
                  idle"
             ));
@@ -222,7 +222,8 @@ impl Idle {
         let (parts, lowest_w) = (cold.len(), quantile(cold.iter().map(Pause::total_w), 0.05));
         cold.retain(|part| part.total_w() <= lowest_w + threshold_w);
         if cold.len() < parts - parts / 10 {
-            warnings.add(
+            diagnostics.add(
+                Code::UnlistedWork,
                 "the card was at work before the first event; the cold idle is of the quiet part",
             );
         }
@@ -231,22 +232,25 @@ impl Idle {
         let local_s = LOCAL_SAMPLES * alignment.main().0.resolution_s;
         let (between, cold) = (usual_level(&pauses, &noise), usual_level(&cold, &noise));
         let idle = Self { pauses, local_s, between, cold, noise, alive_above_w };
-        idle.warn(timeline, alignment.main().1, warnings);
+        idle.warn(timeline, alignment.main().1, diagnostics);
         Ok(idle)
     }
 
-    fn warn(&self, timeline: &Timeline<'_>, placement: &Placement, warnings: &mut Warnings) {
+    fn warn(&self, timeline: &Timeline<'_>, placement: &Placement, diagnostics: &mut Diagnostics) {
         let room_s = median(timeline.events.iter().map(|timed| timed.room_before_s));
         match (&self.between, &self.cold) {
-            (None, None) => {
-                warnings.add("no idle time was recorded, so the energy above idle is not known")
-            }
-            (None, Some(_)) => warnings.add(
+            (None, None) => diagnostics.add(
+                Code::IdleUncertain,
+                "no idle time was recorded, so the energy above idle is not known",
+            ),
+            (None, Some(_)) => diagnostics.add(
+                Code::IdleUncertain,
                 "no pause between kernels could be measured (it takes three clean samples or \
                  more), so `above idle` is above the cold idle",
             ),
             _ if room_s < 3.0 * placement.time_constant_s => {
-                warnings.add(
+                diagnostics.add(
+                    Code::IdleUncertain,
                     "the power does not settle in the pauses, so idle and the tails rest on the \
                      fitted lag; use longer pauses",
                 );
@@ -254,7 +258,8 @@ impl Idle {
             _ => {}
         }
         if self.noise.is_empty() {
-            warnings.add(
+            diagnostics.add(
+                Code::IdleUncertain,
                 "too little idle time was recorded to show the noise, so a single call's u95 \
                  leaves it out",
             );

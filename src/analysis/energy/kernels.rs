@@ -13,7 +13,7 @@ use super::figures::{Figures, Repeats, Scatter};
 use super::table::BudgetTable;
 use super::work::PerUnit;
 use crate::analysis::sensors::state::Counter;
-use crate::signal::{Cache, Warnings, Work};
+use crate::signal::{Cache, Code, Diagnostics, Work};
 
 /// The paper drops the highest and lowest of 10 calls; this drops a tenth at each end, and at
 /// least one call where there are this many.
@@ -129,7 +129,7 @@ fn combine(
     Some((amounts.duration_s, Figures::new(&amounts, budget, &scatter, &shared)))
 }
 
-fn kernel(calls: &[&Call<'_>], budget: &Budget, warnings: &mut Warnings) -> Kernel {
+fn kernel(calls: &[&Call<'_>], budget: &Budget, diagnostics: &mut Diagnostics) -> Kernel {
     let first = calls[0].timed.event;
     let name = &first.name;
     let used = |wanted: &dyn Fn(Option<u64>) -> bool| -> Vec<&Measured> {
@@ -142,31 +142,35 @@ fn kernel(calls: &[&Call<'_>], budget: &Budget, warnings: &mut Warnings) -> Kern
         BTreeSet::from_iter(calls.iter().map(|call| call.timed.event.details.loops))
             .into_iter()
             .collect();
-    let (method, loops, groups) = match counts[..] {
-        [Some(once), Some(twice)] if once.checked_mul(2) == Some(twice) => {
-            let groups = vec![
-                (1.0, used(&|loops| loops == Some(twice))),
-                (-1.0, used(&|loops| loops == Some(once))),
-            ];
-            (Method::Difference, Some(once), groups)
-        }
-        [loops] => (Method::Mean, loops, vec![(1.0, used(&|_| true))]),
-        _ => {
-            warnings.add(format!(
+    let (method, loops, groups) =
+        match counts[..] {
+            [Some(once), Some(twice)] if once.checked_mul(2) == Some(twice) => {
+                let groups = vec![
+                    (1.0, used(&|loops| loops == Some(twice))),
+                    (-1.0, used(&|loops| loops == Some(once))),
+                ];
+                (Method::Difference, Some(once), groups)
+            }
+            [loops] => (Method::Mean, loops, vec![(1.0, used(&|_| true))]),
+            _ => {
+                diagnostics.add(Code::LoopCounts, format!(
                 "`{name}` ran with loop counts that are not N and 2N, so its figures are means \
                  over unlike calls"
             ));
-            (Method::Mean, None, vec![(1.0, used(&|_| true))])
-        }
-    };
+                (Method::Mean, None, vec![(1.0, used(&|_| true))])
+            }
+        };
     let shortest_s = calls.iter().map(|call| call.duration_s).fold(f64::INFINITY, f64::min);
     let mut result = combine(groups, method, budget);
     if method == Method::Difference
         && result.take_if(|(duration_s, _)| *duration_s < 0.1 * shortest_s).is_some()
     {
-        warnings.add(format!(
-            "`{name}` has no result: it takes hardly longer with 2N loops than with N; raise N"
-        ));
+        diagnostics.add(
+            Code::LoopCounts,
+            format!(
+                "`{name}` has no result: it takes hardly longer with 2N loops than with N; raise N"
+            ),
+        );
     }
     let (duration_s, figures) = result.unzip();
     let left_out = |reason| calls.iter().filter(|call| call.left_out == Some(reason)).count();
@@ -229,7 +233,11 @@ fn kernel(calls: &[&Call<'_>], budget: &Budget, warnings: &mut Warnings) -> Kern
 }
 
 /// In the plan's order where the events give it, and otherwise in order of first call.
-pub fn summarise(calls: &[Call<'_>], budget: &Budget, warnings: &mut Warnings) -> Vec<Kernel> {
+pub fn summarise(
+    calls: &[Call<'_>],
+    budget: &Budget,
+    diagnostics: &mut Diagnostics,
+) -> Vec<Kernel> {
     let (mut groups, mut positions): (Vec<Vec<&Call<'_>>>, HashMap<&str, usize>) =
         (Vec::new(), HashMap::new());
     for call in calls {
@@ -239,10 +247,10 @@ pub fn summarise(calls: &[Call<'_>], budget: &Budget, warnings: &mut Warnings) -
     }
     groups.sort_by_key(|group| group[0].timed.event.details.step);
     let of_group = |group: &Vec<&Call<'_>>| {
-        let mut own = Warnings::default();
-        (kernel(group, budget, &mut own), own.into_list())
+        let mut own = Diagnostics::default();
+        (kernel(group, budget, &mut own), own)
     };
     let (kernels, more): (_, Vec<_>) = groups.par_iter().map(of_group).unzip();
-    warnings.add_all(more.into_iter().flatten());
+    diagnostics.extend(more.into_iter().flatten());
     kernels
 }

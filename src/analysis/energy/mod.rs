@@ -28,7 +28,7 @@ use self::idle::{Idle, Level};
 use super::align::{Alignment, Timed, Timeline};
 use super::parallel::along;
 use super::power::PerRail;
-use crate::signal::{Control, Event, KERNEL, Result, Warnings, seconds_between};
+use crate::signal::{Code, Control, Diagnostics, Event, KERNEL, Result, seconds_between};
 
 /// One call of a kernel.
 #[derive(Debug, Clone, Serialize)]
@@ -124,12 +124,12 @@ pub fn measure(
     inner: [(&str, &[Event]); 2],
     budget: &Budget,
     settled_only: bool,
-    warnings: &mut Warnings,
+    diagnostics: &mut Diagnostics,
     control: &Control,
 ) -> Result<Energies> {
     let mut streams = Vec::new();
     for alignment in alignments {
-        streams.push((alignment, Idle::measure(alignment, timeline, warnings, control)?));
+        streams.push((alignment, Idle::measure(alignment, timeline, diagnostics, control)?));
     }
     let kernels: Vec<_> = timeline
         .events
@@ -142,7 +142,7 @@ pub fn measure(
     if !alignments[0].main().0.is_sensor() {
         calls::refuse_falling_rail(&calls, budget)?;
     }
-    settling::flag_unsettled(&mut calls, settled_only, warnings);
+    settling::flag_unsettled(&mut calls, settled_only, diagnostics);
     let (between, cold) =
         streams.iter().map(|(_, idle)| (idle.between.clone(), idle.cold.clone())).unzip();
 
@@ -174,9 +174,9 @@ pub fn measure(
         window: call.window,
     };
     let mut layer = |noun: &str, calls: &[Call<'_>]| {
-        calls::warn(calls, noun, warnings);
+        calls::warn(calls, noun, diagnostics);
         Layer {
-            kernels: kernels::summarise(calls, budget, warnings),
+            kernels: kernels::summarise(calls, budget, diagnostics),
             regions: calls.par_iter().map(region).collect(),
         }
     };
@@ -197,7 +197,10 @@ pub fn measure(
     });
     let empty = calls.kernels.iter().filter(|kernel| kernel.figures.energy_j.is_none()).count();
     if empty > 0 {
-        warnings.add(format!("{empty} of {} kernels have no result", calls.kernels.len()));
+        diagnostics.add(
+            Code::NoEnergy,
+            format!("{empty} of {} kernels have no result", calls.kernels.len()),
+        );
     }
     Ok(Energies {
         idle: IdlePower { power_w, u95_w, cold_power_w, cold_u95_w },

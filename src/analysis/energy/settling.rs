@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use super::calls::{Call, Flag, LeftOut};
 use crate::analysis::stats::{median, robust_sigma};
-use crate::signal::Warnings;
+use crate::signal::{Code, Diagnostics};
 
 /// A smaller difference in power is taken for thermal drift.
 const MIN_DIFFERENCE: f64 = 0.05;
@@ -18,14 +18,17 @@ const REST_S: f64 = 1.0;
 /// A card may take 0.3 s to boost, and a shorter run has no settled calls to compare with.
 const MIN_RUN_S: f64 = 0.4;
 
-pub fn flag_unsettled(calls: &mut [Call<'_>], leave_out: bool, warnings: &mut Warnings) {
+pub fn flag_unsettled(calls: &mut [Call<'_>], leave_out: bool, diagnostics: &mut Diagnostics) {
     if let [first, .., last] = calls
         && last.timed.end_s - first.timed.start_s < MIN_RUN_S
     {
-        warnings.add(format!(
-            "the calls span less than {MIN_RUN_S} s, too little to show whether the card had \
+        diagnostics.add(
+            Code::Unsettled,
+            format!(
+                "the calls span less than {MIN_RUN_S} s, too little to show whether the card had \
              reached its clocks"
-        ));
+            ),
+        );
     }
     let power_w = |call: &Call<'_>| {
         call.measured.as_ref().map_or(f64::NAN, |m| m.amounts.total_j() / m.amounts.duration_s)

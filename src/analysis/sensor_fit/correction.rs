@@ -4,8 +4,8 @@ use super::{Update, Updates};
 use crate::analysis::sensors::Series;
 use crate::calibration::{SensorCertificate, SensorFigures};
 use crate::signal::{
-    Block, Channel, Column, Domain, Linear, Reading, Result, Storage, Stream, Summary, Warnings,
-    seconds_between, to_ns,
+    Block, Channel, Code, Column, Diagnostics, Domain, Linear, Reading, Result, Storage, Stream,
+    Summary, seconds_between, to_ns,
 };
 
 /// A sensor that sees less of the time than this is partly blind.
@@ -181,7 +181,7 @@ impl Correction {
     }
 
     /// No reading shows a load that is in step with the sensor, so this is always said.
-    pub fn warn_of_blindness(&self, warnings: &mut Warnings) {
+    pub fn warn_of_blindness(&self, diagnostics: &mut Diagnostics) {
         let (address, period_ms) = (self.stream.address(0), 1e3 * self.spacing_s);
         let hiding = format!(
             "a load that repeats about every {period_ms:.0} ms, or a whole fraction of that, can \
@@ -189,24 +189,27 @@ impl Correction {
         );
         match self.seen_share {
             _ if self.blind_share() == 0.0 => {}
-            Some(seen) => warnings.add(format!(
+            Some(seen) => diagnostics.add(Code::SensorBlind, format!(
                 "{address} sees only {:.0}% of the time: {hiding}; measure such a load in bursts, \
                  or with a meter",
                 100.0 * seen
             )),
-            None => warnings.add(format!(
+            None => diagnostics.add(Code::SensorBlind, format!(
                 "the certificate does not say how much of the time {address} sees: if it is blind \
                  for part of it, {hiding}"
             )),
         }
     }
 
-    pub fn warn_of_readings(&self, from_ns: i64, to_ns: i64, warnings: &mut Warnings) {
+    pub fn warn_of_readings(&self, from_ns: i64, to_ns: i64, diagnostics: &mut Diagnostics) {
         if let Some(frozen_s) = self.frozen_s {
-            warnings.add(format!(
-                "{} held one value for {frozen_s:.0} s, and may have been stuck",
-                self.stream.address(0)
-            ));
+            diagnostics.add(
+                Code::SensorStuck,
+                format!(
+                    "{} held one value for {frozen_s:.0} s, and may have been stuck",
+                    self.stream.address(0)
+                ),
+            );
         }
         let Some([low_w, high_w]) = self.figures.range_w else { return };
         let (watts, margin_w) = (self.between(from_ns, to_ns), RANGE_MARGIN * (high_w - low_w));
@@ -214,7 +217,7 @@ impl Correction {
             watts.iter().filter(|&&it| it < low_w - margin_w || it > high_w + margin_w).count()
                 as f64;
         if outside > STRAY_SHARE * watts.len() as f64 {
-            warnings.add(format!(
+            diagnostics.add(Code::OutsideCalibration, format!(
                 "{} is outside its certificate's range of {low_w:.0} to {high_w:.0} W for {:.0}% \
                  of {:.1} s, where u95 may be too small",
                 self.stream.address(0),

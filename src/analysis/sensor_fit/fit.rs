@@ -7,7 +7,7 @@ use super::timing::{self, Problem};
 use super::{Bounded, Line, Reference, Timing, Update, Updates};
 use crate::analysis::align::MAX_DRIFT;
 use crate::analysis::stats::{median, robust_sigma, spread};
-use crate::signal::{Control, Result, Summary, Warnings};
+use crate::signal::{Code, Control, Diagnostics, Result, Summary};
 
 const MAX_FITTED_UPDATES: usize = 40_000;
 
@@ -302,9 +302,10 @@ impl Fit {
         20 * self.outliers().count() > self.updates.len()
     }
 
-    pub fn warn_if_thin(&self, warnings: &mut Warnings) {
+    pub fn warn_if_thin(&self, diagnostics: &mut Diagnostics) {
         if self.is_thin {
-            warnings.add(
+            diagnostics.add(
+                Code::WeakMatch,
                 "the match rests on a few changes of the power, which another run of a like load \
                  would have too; be sure that the two were recorded together",
             );

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::meter::{Meter, SensorEnergy};
 use crate::analysis::pooling::{self, Pool};
-use crate::signal::{Event, Result, TRACED, Warnings, seconds_between};
+use crate::signal::{Code, Diagnostics, Event, Result, TRACED, seconds_between};
 
 /// All the regions, kernels or pools of one name.
 #[derive(Debug, Clone, Serialize)]
@@ -92,7 +92,7 @@ fn measure(
     Ok(parts)
 }
 
-fn warn_of_brief(parts: &[Part], what: &str, warnings: &mut Warnings) {
+fn warn_of_brief(parts: &[Part], what: &str, diagnostics: &mut Diagnostics) {
     let mut brief = BTreeMap::<&str, Vec<&str>>::new();
     for part in parts {
         for channel in
@@ -107,11 +107,14 @@ fn warn_of_brief(parts: &[Part], what: &str, warnings: &mut Warnings) {
         } else {
             " is".to_owned()
         };
-        warnings.add(format!(
-            "the {what} `{:.60}`{more} shorter than {channel} can resolve, so the energy is \
+        diagnostics.add(
+            Code::TooBrief,
+            format!(
+                "the {what} `{:.60}`{more} shorter than {channel} can resolve, so the energy is \
              mostly that of the time around it",
-            names[0]
-        ));
+                names[0]
+            ),
+        );
     }
 }
 
@@ -119,11 +122,11 @@ pub fn regions(
     events: &[Event],
     meters: &[&Meter<'_>],
     suspended_ns: &[(i64, i64)],
-    warnings: &mut Warnings,
+    diagnostics: &mut Diagnostics,
 ) -> Result<Vec<Part>> {
     let alone = |event| Pool { event, members: BTreeMap::new() };
     measure(pooling::regions(events).into_iter().map(alone), meters, suspended_ns)
-        .inspect(|parts| warn_of_brief(parts, "region", warnings))
+        .inspect(|parts| warn_of_brief(parts, "region", diagnostics))
 }
 
 /// `visible_gpus` are the UUIDs of the command's cards, by CUDA's index.
@@ -132,7 +135,7 @@ pub fn kernels(
     meters: &[&Meter<'_>],
     visible_gpus: &[String],
     suspended_ns: &[(i64, i64)],
-    warnings: &mut Warnings,
+    diagnostics: &mut Diagnostics,
 ) -> Result<Vec<Part>> {
     let (traced, mut parts) = (|| events.iter().filter(|event| event.kind == TRACED), Vec::new());
     for device in BTreeSet::from_iter(traced().map(|event| event.details.device.as_deref())) {
@@ -142,7 +145,7 @@ pub fn kernels(
             .copied()
             .find(|meter| uuid.is_some() && meter.channel.device.as_ref() == uuid);
         if meter.is_none() {
-            warnings.add(format!(
+            diagnostics.add(Code::NoEnergy, format!(
                 "the kernels on CUDA's device {} have no energy, since no sensor is known to be \
                  that card's",
                 device.unwrap_or("?")
@@ -153,6 +156,6 @@ pub fn kernels(
         let pools = pooling::pool(&kernels, meter.map_or(0.0, |meter| meter.survey.resolution_s));
         parts.extend(measure(pools, meter.as_slice(), suspended_ns)?);
     }
-    warn_of_brief(&parts, "kernel", warnings);
+    warn_of_brief(&parts, "kernel", diagnostics);
     Ok(parts)
 }

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::meter::Meter;
-use crate::signal::{CardProcess, SensorKind, Warnings};
+use crate::signal::{CardProcess, Code, Diagnostics, SensorKind};
 
 /// Beyond their lag, a card's counter and its power should agree to this share.
 const MAX_DISAGREEMENT: f64 = 0.05;
@@ -19,7 +19,7 @@ static DIE: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"-die-\d+").o
 
 /// A counter far below its card's power was drained by polling, ours or another program's. Of one
 /// far above, it is not known which is right.
-fn check_counters(meters: &mut [Meter<'_>], warnings: &mut Warnings) {
+fn check_counters(meters: &mut [Meter<'_>], diagnostics: &mut Diagnostics) {
     let raw_j = |it: &Meter<'_>| it.channel.energy.raw_energy_j.or(it.channel.energy.energy_j);
     for number in 0..meters.len() {
         let counter = &meters[number];
@@ -46,15 +46,18 @@ fn check_counters(meters: &mut [Meter<'_>], warnings: &mut Warnings) {
         if excess_j < 0.0 {
             meters[number].reject(format!("it {disagrees}, as a counter that polling drains does"));
         } else {
-            warnings.add(format!(
-                "the energy counter {} {disagrees}; {}",
-                counter.channel.name,
-                if is_certified {
-                    "the certified power is used"
-                } else {
-                    "the counter is used, and its u95 allows for both"
-                }
-            ));
+            diagnostics.add(
+                Code::SensorsDisagree,
+                format!(
+                    "the energy counter {} {disagrees}; {}",
+                    counter.channel.name,
+                    if is_certified {
+                        "the certified power is used"
+                    } else {
+                        "the counter is used, and its u95 allows for both"
+                    }
+                ),
+            );
             meters[number].allow_for("disagreement with the power", excess_j / counted_j);
         }
     }
@@ -90,7 +93,7 @@ fn check_cards(
     meters: &mut [Meter<'_>],
     used: &BTreeSet<&str>,
     processes: &[CardProcess],
-    warnings: &mut Warnings,
+    diagnostics: &mut Diagnostics,
 ) {
     for meter in meters {
         let is_whole_card = meter.domain() == meter.channel.device.as_deref();
@@ -105,7 +108,7 @@ fn check_cards(
         channel.shared |= !others.is_empty();
         if !others.is_empty() && channel.not_summed.is_none() {
             let ids = Vec::from_iter(others.iter().take(8).map(|process| process.id.to_string()));
-            warnings.add(format!(
+            diagnostics.add(Code::OtherProcesses, format!(
                 "{} process(es) that the command did not start used the card of {} (ids {}), and \
                  their work is included",
                 others.len(),
@@ -120,9 +123,9 @@ pub fn check(
     meters: &mut [Meter<'_>],
     used_gpus: &BTreeSet<&str>,
     processes: &[CardProcess],
-    warnings: &mut Warnings,
+    diagnostics: &mut Diagnostics,
 ) {
-    check_counters(meters, warnings);
+    check_counters(meters, diagnostics);
     check_dies(meters);
-    check_cards(meters, used_gpus, processes, warnings);
+    check_cards(meters, used_gpus, processes, diagnostics);
 }

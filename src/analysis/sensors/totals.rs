@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::meter::{Meter, SensorChannel, SensorEnergy};
 use crate::signal::units::engineering;
-use crate::signal::{SensorKind, Uncertainty, Warnings};
+use crate::signal::{Code, Diagnostics, SensorKind, Uncertainty};
 
 /// The sum over a family's sensors that do not overlap.
 #[derive(Debug, Clone, Serialize)]
@@ -94,64 +94,74 @@ pub fn totals(preferred: &[&Meter<'_>], unread_gpu: Option<&str>) -> Vec<Total> 
     [("gpus", SensorKind::Nvml), ("cpus", SensorKind::Rapl)].into_iter().filter_map(total).collect()
 }
 
-pub fn warn(meters: &[Meter<'_>], preferred: &[&Meter<'_>], warnings: &mut Warnings) {
+pub fn warn(meters: &[Meter<'_>], preferred: &[&Meter<'_>], diagnostics: &mut Diagnostics) {
     for meter @ Meter { channel: SensorChannel { name, energy, .. }, survey, .. } in meters {
         let is_preferred = preferred.iter().any(|other| std::ptr::eq(*other, meter));
         // A card that lacks one of its several readings is no cause for alarm.
         if let Some(why) =
             energy.missing.as_ref().filter(|_| is_preferred || survey.first.is_some())
         {
-            warnings.add(format!("{name} has no energy: {why}"));
+            diagnostics.add(Code::NoEnergy, format!("{name} has no energy: {why}"));
         } else if energy.missing.is_none() && survey.changes == 0 {
-            warnings.add(format!("{name} never changed, and may be stuck"));
+            diagnostics.add(Code::SensorStuck, format!("{name} never changed, and may be stuck"));
         }
     }
-    let mut warn_of = |applies: &dyn Fn(&Meter<'_>) -> bool, before: &str, after: &str| {
-        let chosen = preferred
-            .iter()
-            .filter(|meter| meter.channel.energy.energy_j.is_some() && applies(meter));
-        let names: Vec<&str> = chosen.map(|meter| meter.channel.name.as_str()).collect();
-        if !names.is_empty() {
-            warnings.add(format!("{before}{}{after}", names.join(", ")));
-        }
-    };
+    let mut warn_of =
+        |applies: &dyn Fn(&Meter<'_>) -> bool, code: Code, before: &str, after: &str| {
+            let chosen = preferred
+                .iter()
+                .filter(|meter| meter.channel.energy.energy_j.is_some() && applies(meter));
+            let names: Vec<&str> = chosen.map(|meter| meter.channel.name.as_str()).collect();
+            if !names.is_empty() {
+                diagnostics.add(code, format!("{before}{}{after}", names.join(", ")));
+            }
+        };
     warn_of(
         &|it| !it.channel.energy.resolved,
+        Code::TooBrief,
         "the command is shorter than ",
         " can resolve, so the energy is rough and has no u95; run it for longer",
     );
     warn_of(
         &|it| it.channel.counter && it.survey.update_s.is_none(),
+        Code::SensorStuck,
         "",
         " advanced only a few times, and may be stuck",
     );
     warn_of(
         &|it| it.channel.baseline_settled == Some(false),
+        Code::Unsettled,
         "the power of ",
         " had not settled before the command; wait, or raise --pad",
     );
     warn_of(
         &|it| it.channel.tail_ended == Some(false),
+        Code::TailCut,
         "the tail of ",
         " outlasts the pad, and is cut short; raise --pad",
     );
     warn_of(
         &|it| it.channel.shared,
+        Code::Shared,
         "shared with other jobs on the node or card, whose work is included: ",
         "",
     );
     for Meter { channel, unseen_s, .. } in preferred {
         if channel.energy.energy_j.is_some() && *unseen_s > 1e-3 {
-            warnings.add(format!(
-                "{} was not observed for {}, which its u95 allows for",
-                channel.name,
-                engineering(*unseen_s, "s")
-            ));
+            diagnostics.add(
+                Code::Unobserved,
+                format!(
+                    "{} was not observed for {}, which its u95 allows for",
+                    channel.name,
+                    engineering(*unseen_s, "s")
+                ),
+            );
         }
         if let Some(why) =
             channel.not_summed.as_ref().filter(|_| channel.sensor == SensorKind::Nvml)
         {
-            warnings.add(format!("{} is not in the total: {why}", channel.name));
+            diagnostics
+                .add(Code::NotInTotal, format!("{} is not in the total: {why}", channel.name));
         }
     }
 }

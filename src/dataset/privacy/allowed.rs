@@ -27,7 +27,7 @@ const WORDS: &str = "
     manifest.streams.channels.storage manifest.streams.channels.reading
     manifest.streams.channels.errors.effect manifest.streams.channels.errors.distribution
     manifest.streams.segments.timing.kind manifest.streams.sensor.kind manifest.sources.sha256
-    manifest.sensor_power
+    manifest.sensor_power manifest.warning_codes
     bench.target.sensors bench.instruments.terminals bench.simulation.card bench.simulation.sensor
     bench.simulation.faults.kind
     plan.marker.pattern plan.marker.style plan.slow_marker.pattern plan.slow_marker.style

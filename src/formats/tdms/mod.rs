@@ -16,7 +16,7 @@ use segments::{Contents, Object, Piece};
 use super::cells::DecimalMark;
 use super::records::{Row, Text};
 use super::table::{OWN_TIME, Table, Traits, push_heading};
-use crate::signal::{OnFile, Result, units};
+use crate::signal::{Code, Diagnostics, OnFile, Result, units};
 
 const READ_BYTES: u64 = 1 << 16;
 
@@ -192,10 +192,11 @@ impl Part {
 }
 
 pub fn open(path: &Path) -> Result<Vec<Table>> {
-    let (contents, mut parts, mut warnings) =
-        (Contents::read(path)?, Vec::<Part>::new(), Vec::new());
+    let (contents, mut parts, mut diagnostics) =
+        (Contents::read(path)?, Vec::<Part>::new(), Diagnostics::default());
     if contents.is_cut {
-        warnings.push("its last segment is cut short, and was read as far as it goes".to_owned());
+        diagnostics
+            .add(Code::FileCut, "its last segment is cut short, and was read as far as it goes");
     }
     for object in contents.objects.iter().filter(|it| it.index.is_some()) {
         let Some((group, name)) = split_path(&object.path) else { continue };
@@ -203,7 +204,7 @@ pub fn open(path: &Path) -> Result<Vec<Table>> {
             Ok(_) if object.values == 0 => continue,
             Ok(channel) => (Axis::of(object), channel),
             Err(why) => {
-                warnings.push(format!("`{name}` was left out, as {why}"));
+                diagnostics.add(Code::LeftOut, format!("`{name}` was left out, as {why}"));
                 continue;
             }
         };
@@ -228,12 +229,15 @@ pub fn open(path: &Path) -> Result<Vec<Table>> {
     if parts.iter().any(|it| it.axis.is_some()) {
         let has_times = |it: &Part| super::times::likely_time_column(&it.headings).is_some();
         for part in parts.extract_if(.., |it| !has_times(it)) {
-            warnings
-                .push(format!("{:.200} have no times and were left out", part.headings.join(", ")));
+            diagnostics.add(
+                Code::LeftOut,
+                format!("{:.200} have no times and were left out", part.headings.join(", ")),
+            );
         }
     }
     super::recognise::check_parts(path, parts.len()).map_err(|mut error| {
-        error.cause += &warnings.iter().take(3).map(|it| format!("; {it}")).collect::<String>();
+        error.cause +=
+            &diagnostics.iter().take(3).map(|it| format!("; {}", it.message)).collect::<String>();
         error
     })?;
     let (mut names, is_split, mut tables) = (Vec::new(), parts.len() > 1, Vec::new());
@@ -241,6 +245,6 @@ pub fn open(path: &Path) -> Result<Vec<Table>> {
         push_heading(&mut names, &part.group, "");
         tables.push(part.table(path, names.last().filter(|_| is_split).cloned())?);
     }
-    warnings.into_iter().for_each(|it| tables[0].found.warnings.add(it));
+    tables[0].found.diagnostics.extend(diagnostics);
     Ok(tables)
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Answer, Call, DaqmxLink, Fault, OVERFLOWS};
 use crate::instrument::{self, Column, Description, Output, Profile, SILENCE_NS, ScanClock, Setup};
-use crate::signal::{self, Error, HostClock, Result, Scale, Storage};
+use crate::signal::{self, Code, Error, HostClock, Result, Scale, Storage};
 
 /// A read is sized to fill in this time.
 const READ_S: f64 = 0.02;
@@ -110,7 +110,7 @@ impl instrument::Driver for Driver {
     }
 
     fn poll(&mut self, outputs: &mut Vec<Output>) -> Result<()> {
-        outputs.extend(self.warning.take().map(Output::Warning));
+        outputs.extend(self.warning.take().map(|it| Output::warning(Code::MeterSetting, it)));
         let (scans, inputs) =
             ((READ_S / self.description.period_s).ceil() as usize, self.description.columns.len());
         match self.link.call(&Call::Read { scans }) {

@@ -11,7 +11,9 @@ use crate::instrument::slip::{Layout, SlipFinder};
 use crate::instrument::{
     self, Column, Description, Output, Profile, SILENCE_NS, ScanClock, SerialLink, Setup,
 };
-use crate::signal::{Error, HostClock, Linear, Result, Scale, Storage, seconds_between, to_ns};
+use crate::signal::{
+    Code, Diagnostic, Error, HostClock, Linear, Result, Scale, Storage, seconds_between, to_ns,
+};
 
 const QUIET: Duration = Duration::from_millis(150);
 const REPLY: Duration = Duration::from_secs(1);
@@ -171,7 +173,7 @@ impl Driver {
 
     fn give_out(&mut self, columns: Vec<Vec<u16>>, outputs: &mut Vec<Output>) {
         outputs.push(self.clock.codes(columns, self.host.now_ns()));
-        outputs.extend(self.slips.take_warning().map(Output::Warning));
+        outputs.extend(self.slips.take_warning().map(|it| Output::warning(Code::LostBytes, it)));
     }
 
     /// The scan's samples end after so many of the held bytes.
@@ -203,7 +205,7 @@ impl instrument::Driver for Driver {
     fn poll(&mut self, outputs: &mut Vec<Output>) -> Result<()> {
         let mut buffer = [0; 8192];
         let received = self.link.receive(&mut buffer, Duration::from_millis(50)).map_err(failed)?;
-        outputs.extend(self.warning.take().map(Output::Warning));
+        outputs.extend(self.warning.take().map(|it| Output::warning(Code::MeterSetting, it)));
         if received > 0 {
             if let Some(columns) = self.slips.push(&buffer[..received]) {
                 self.give_out(columns, outputs);
@@ -246,9 +248,10 @@ impl instrument::Driver for Driver {
             .rposition(|it| it == b"stop")
             .filter(|_| !rest.windows(OVERFLOW.len()).any(|it| it == OVERFLOW));
         if echo_at.is_some_and(|at| (odd + at) % 2 == 1 && rest[..at].last() != Some(&0)) {
-            outputs.push(Output::Warning(
-                "its stream lost a byte, so its values are wrong from some point on".to_owned(),
-            ));
+            outputs.push(Output::Warning(Diagnostic::new(
+                Code::LostBytes,
+                "its stream lost a byte, so its values are wrong from some point on",
+            )));
         }
     }
 }

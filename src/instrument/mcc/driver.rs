@@ -10,7 +10,7 @@ use crate::instrument::slip::{Layout, SlipFinder};
 use crate::instrument::{
     self, Column, Description, Input, Output, Profile, SILENCE_NS, ScanClock, Setup, UsbLink,
 };
-use crate::signal::{Error, HostClock, Result, Scale, Storage};
+use crate::signal::{Code, Error, HostClock, Result, Scale, Storage};
 
 /// Up to this rate each scan is sent in a packet of its own. Each costs a round trip.
 const IMMEDIATE_UP_TO_HZ: f64 = 100.0;
@@ -202,7 +202,9 @@ impl instrument::Driver for Driver {
             Ok(received) => {
                 if let Some(columns) = self.slips.push(&self.buffer[..received]) {
                     outputs.push(self.clock.codes(columns, self.host.now_ns()));
-                    outputs.extend(self.slips.take_warning().map(Output::Warning));
+                    outputs.extend(
+                        self.slips.take_warning().map(|it| Output::warning(Code::LostBytes, it)),
+                    );
                 } else {
                     self.start_scan().map_err(failed)?;
                     outputs.extend(self.clock.resynchronised(self.host.now_ns()));

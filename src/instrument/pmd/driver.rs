@@ -15,7 +15,8 @@ use crate::instrument::{
     self, Column, Description, Output, Profile, SILENCE_NS, SerialLink, Setup,
 };
 use crate::signal::{
-    self, Block, Error, Gap, GapCause, HostClock, Linear, Result, Scale, Storage, Timing, to_ns,
+    self, Block, Code, Error, Gap, GapCause, HostClock, Linear, Result, Scale, Storage, Timing,
+    to_ns,
 };
 
 const QUIET: Duration = Duration::from_millis(120);
@@ -183,7 +184,7 @@ impl Driver {
         self.release(outputs);
         let ticks = self.held.take().map_or(0, |held| held.1);
         self.origin_s = self.time_s(ticks);
-        outputs.extend(self.timer.end_run().map(Output::Warning));
+        outputs.extend(self.timer.end_run().map(|it| Output::warning(Code::ClockAssumed, it)));
     }
 
     /// Gives false if the frames have lost their step.
@@ -224,7 +225,7 @@ impl instrument::Driver for Driver {
     fn poll(&mut self, outputs: &mut Vec<Output>) -> Result<()> {
         let mut buffer = [0; 4096];
         let received = self.link.receive(&mut buffer, Duration::from_millis(20)).map_err(failed)?;
-        outputs.extend(self.warning.take().map(Output::Warning));
+        outputs.extend(self.warning.take().map(|it| Output::warning(Code::MeterSetting, it)));
         self.unread.extend(&buffer[..received]);
         if received > 0 {
             self.last_data_ns = self.host.now_ns();

@@ -12,8 +12,8 @@ use crate::instrument::{
 };
 use crate::signal::placeholders::Placeholders;
 use crate::signal::{
-    self, Block, Channel, Error, Gap, GapCause, HostClock, Reading, Result, Scale, Storage, Timing,
-    to_ns,
+    self, Block, Channel, Code, Diagnostic, Diagnostics, Error, Gap, GapCause, HostClock, Reading,
+    Result, Scale, Storage, Timing, to_ns,
 };
 
 const QUIET: Duration = Duration::from_millis(60);
@@ -104,36 +104,44 @@ impl Conversation {
     }
 
     /// Its answer to a query about its scaling. Having none is a warning.
-    fn ask_scaling(&mut self, query: &str, warnings: &mut Vec<String>) -> Result<Option<String>> {
+    fn ask_scaling(
+        &mut self,
+        query: &str,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<Option<String>> {
         // An older wire log lacks it. A dead link fails the next command.
         let Ok(answer) = self.try_ask(query, REPLY / 2) else { return Ok(None) };
         if answer.is_none() {
             self.clear()?;
-            warnings.push(format!(
-                "it does not answer `{query}`; check the transformer ratios on its panel"
-            ));
+            diagnostics.add(
+                Code::TransformerRatio,
+                format!("it does not answer `{query}`; check the transformer ratios on its panel"),
+            );
         }
         Ok(answer)
     }
 
     /// The factors of its watts, volts and amperes. The meter keeps its ratios when it is switched
     /// off, and they may be meant.
-    fn read_ratios(&mut self, warnings: &mut Vec<String>) -> Result<[f64; 3]> {
+    fn read_ratios(&mut self, diagnostics: &mut Diagnostics) -> Result<[f64; 3]> {
         const UNSCALED: [f64; 3] = [1.0; 3];
         let Some(query) = self.dialect.ratios.clone() else { return Ok(UNSCALED) };
         if let Some(scaling) = self.dialect.scaling.clone() {
-            let answer = self.ask_scaling(&scaling.query, warnings)?;
+            let answer = self.ask_scaling(&scaling.query, diagnostics)?;
             if answer.is_some_and(|answer| scaling.is_set(&answer) == Some(false)) {
                 return Ok(UNSCALED);
             }
         }
-        let Some(answer) = self.ask_scaling(&query, warnings)? else { return Ok(UNSCALED) };
+        let Some(answer) = self.ask_scaling(&query, diagnostics)? else { return Ok(UNSCALED) };
         let mut ratios = numbers(&answer);
         if ratios.iter().any(|&ratio| ratio != 1.0) {
-            warnings.push(format!(
-                "it multiplies its readings by the transformer ratios {answer:.60}, whose own \
+            diagnostics.add(
+                Code::TransformerRatio,
+                format!(
+                    "it multiplies its readings by the transformer ratios {answer:.60}, whose own \
                  errors its limits leave out; with no transformer, set them to 1 on its panel"
-            ));
+                ),
+            );
         }
         if !ratios.iter().all(|ratio| ratio.is_normal() && *ratio > 0.0) {
             return Ok(UNSCALED);
@@ -183,7 +191,7 @@ pub struct Driver {
     placeholders: [Placeholders; Item::RECORDED.len()],
     /// The volts and amperes below which its limits of error do not hold.
     least: [(Item, f64); 2],
-    warnings: Vec<String>,
+    diagnostics: Diagnostics,
     started_ns: i64,
     /// When the meter was last asked whether it had an update.
     looked_ns: i64,
@@ -220,8 +228,8 @@ impl Driver {
         if dialect.update.is_some() || (period_s / dialect.update_s - 1.0).abs() > 1e-6 {
             commands.push(command_for("rate_hz", dialect.update.as_ref(), period_s, f64::recip)?);
         }
-        let (mut meter, mut warnings) =
-            (Conversation { link, dialect: dialect.clone() }, Vec::new());
+        let (mut meter, mut diagnostics) =
+            (Conversation { link, dialect: dialect.clone() }, Diagnostics::default());
         // An empty line ends whatever an earlier program left half sent.
         meter.send("")?;
         drain(meter.link.as_mut(), QUIET).map_err(failed)?;
@@ -233,18 +241,21 @@ impl Driver {
         for command in &dialect.optional_setup {
             // An older wire log may lack it. A dead link fails the next command.
             let is_taken = meter.send(command).is_ok() && meter.has_taken()?;
-            warnings.extend(
-                (!is_taken)
-                    .then(|| format!("it refused `{command}`; check that setting on its panel")),
-            );
+            diagnostics.extend((!is_taken).then(|| {
+                Diagnostic::new(
+                    Code::MeterSetting,
+                    format!("it refused `{command}`; check that setting on its panel"),
+                )
+            }));
         }
-        let [watts_ratio, volts_ratio, amperes_ratio] = meter.read_ratios(&mut warnings)?;
+        let [watts_ratio, volts_ratio, amperes_ratio] = meter.read_ratios(&mut diagnostics)?;
         if let Some(Register { query, .. }) = &dialect.over_range
             && meter.try_ask(query, REPLY / 2)?.is_none()
         {
-            warnings.push(format!(
-                "it does not answer `{query}`, so a peak over its range goes unnoticed"
-            ));
+            diagnostics.add(
+                Code::MeterSetting,
+                format!("it does not answer `{query}`, so a peak over its range goes unnoticed"),
+            );
             meter.dialect.over_range = None;
             meter.clear()?;
         }
@@ -282,7 +293,7 @@ impl Driver {
             placeholders: Default::default(),
             least: [(Item::Voltage, ranges[1]), (Item::Current, ranges[2])]
                 .map(|(item, range)| (item, dialect.least_share * range.unwrap_or(0.0))),
-            warnings,
+            diagnostics,
             started_ns: 0,
             looked_ns: 0,
             stored_ns: None,
@@ -336,21 +347,21 @@ impl Driver {
                 .push(Output::Gap(Gap { cause: GapCause::MissedUpdate, starts_span: false }, None));
         }
         if self.missed_in_a_row == OVERTAXED_AFTER_MISSES {
-            outputs.push(Output::Warning(
+            outputs.push(Output::Warning(Diagnostic::new(
+                Code::SlowLink,
                 "its link is too slow to read every update; raise `baud` here and on its panel, \
-                 or lower `rate_hz`"
-                    .to_owned(),
-            ));
+                 or lower `rate_hz`",
+            )));
         }
         let mut readings = self.meter.dialect.values.iter().zip(&values);
         if readings
             .any(|(item, value)| self.least.iter().any(|it| it.0 == *item && value.abs() < it.1))
         {
-            outputs.push(Output::Warning(format!(
+            outputs.push(Output::Warning(Diagnostic::new(Code::WrongRange, format!(
                 "it reads below {}% of a range, where its limits of error do not hold; choose a \
                  narrower `range_v` or `range_a`",
                 100.0 * self.meter.dialect.least_share
-            )));
+            ))));
         }
         let mut columns = Vec::new();
         for (column, &position) in self.positions.iter().enumerate() {
@@ -400,7 +411,7 @@ impl instrument::Driver for Driver {
     }
 
     fn poll(&mut self, outputs: &mut Vec<Output>) -> Result<()> {
-        outputs.extend(self.warnings.drain(..).map(Output::Warning));
+        outputs.extend(std::mem::take(&mut self.diagnostics).into_iter().map(Output::Warning));
         // Waiting on the link also drops an answer that came too late.
         let pause = Duration::from_secs_f64((self.description.period_s / 25.0).min(0.02));
         self.meter.link.receive(&mut [0; 256], pause).map_err(failed)?;

@@ -11,7 +11,7 @@ use statrs::distribution::{ContinuousCDF, Normal};
 use self::side::{Energy, Side};
 use super::{Analyze, Control, Error, Method, Result};
 use crate::analysis::stats::known;
-use crate::signal::{Uncertainty, Warnings};
+use crate::signal::{Code, Diagnostic, Diagnostics, Uncertainty};
 
 /// Which runs [`compare`] compares.
 #[derive(Debug, Clone, Default)]
@@ -120,6 +120,8 @@ pub struct Comparison {
     pub kernels: Vec<Change>,
     /// Reasons for caution.
     pub warnings: Vec<String>,
+    /// The warnings and the notes, each with its code and remedy.
+    pub diagnostics: Diagnostics,
 }
 
 /// The `u95` of the later energy over the baseline's, which is `ratio`.
@@ -195,7 +197,7 @@ impl Change {
 
 /// Among many kernels one in twenty is significant by chance, which would fail every test. So the
 /// intervals are widened until they all hold together (Bonferroni).
-fn judge(kernels: &mut [Change], threshold_pct: f64, warnings: &mut Warnings) -> bool {
+fn judge(kernels: &mut [Change], threshold_pct: f64, diagnostics: &mut Diagnostics) -> bool {
     let quantile = |count: usize| Normal::standard().inverse_cdf(1.0 - 0.025 / count.max(1) as f64);
     let widening = quantile(kernels.iter().filter(|it| it.u95_pct.is_some()).count()) / quantile(1);
     let mut blunt = 0;
@@ -208,34 +210,42 @@ fn judge(kernels: &mut [Change], threshold_pct: f64, warnings: &mut Warnings) ->
         }
     }
     if blunt > 0 {
-        warnings.add(format!(
-            "for {blunt} of {} energies, a rise of just {threshold_pct}% would not be \
+        diagnostics.add(
+            Code::Insensitive,
+            format!(
+                "for {blunt} of {} energies, a rise of just {threshold_pct}% would not be \
              significant, and would pass; repeat the calls more",
-            kernels.len()
-        ));
+                kernels.len()
+            ),
+        );
     }
     kernels
         .iter()
         .all(|it| ![Verdict::Regression, Verdict::Missing, Verdict::NoResult].contains(&it.verdict))
 }
 
-fn warn_of_pairs(pairs: &[(&Energy, &Energy)], warnings: &mut Warnings) {
-    let mut warn = |applies: &dyn Fn(&Energy, &Energy) -> bool, what: &str| {
+fn warn_of_pairs(pairs: &[(&Energy, &Energy)], diagnostics: &mut Diagnostics) {
+    let mut warn = |applies: &dyn Fn(&Energy, &Energy) -> bool, code: Code, what: &str| {
         if let Some((first, _)) = pairs.iter().find(|it| applies(it.0, it.1)) {
             let count = pairs.iter().filter(|it| applies(it.0, it.1)).count();
-            warnings.add(format!(
-                "{count} of {} energies, such as that of `{:.60}`, {what}",
-                pairs.len(),
-                first.name
-            ));
+            diagnostics.add(
+                code,
+                format!(
+                    "{count} of {} energies, such as that of `{:.60}`, {what}",
+                    pairs.len(),
+                    first.name
+                ),
+            );
         }
     };
     warn(
         &|a, b| !a.is_repeated || !b.is_repeated,
+        Code::SingleRun,
         "rest on a single call or run, so their intervals leave out how such runs vary",
     );
     warn(
         &|a, b| a.method != b.method || a.loops.is_some() != b.loops.is_some(),
+        Code::UnlikeRuns,
         "were measured in unlike ways in the two runs; give both the same `loops` and \
          `double_loops`",
     );
@@ -245,6 +255,7 @@ fn warn_of_pairs(pairs: &[(&Energy, &Energy)], warnings: &mut Warnings) {
                 && a.loops.is_some()
                 && [a.method, b.method] == [Some(Method::Mean); 2]
         },
+        Code::UnlikeRuns,
         "ran with other loop counts, and scaling to one count scales the launch too; fix `loops` \
          in the plan",
     );
@@ -261,8 +272,8 @@ pub fn compare(request: &Compare, control: &Control) -> Result<Comparison> {
     }
     let side =
         |it: &Analyze| Side::new(it, control).map_err(|error| error.at(it.capture.display()));
-    let (before, after, mut warnings) =
-        (side(&request.before)?, side(&request.after)?, Warnings::default());
+    let (before, after, mut diagnostics) =
+        (side(&request.before)?, side(&request.after)?, Diagnostics::default());
     if before.covers != after.covers {
         let cause =
             format!("the first run measures {}, and the second {}", before.covers, after.covers);
@@ -272,13 +283,9 @@ pub fn compare(request: &Compare, control: &Control) -> Result<Comparison> {
         ));
     }
     for (name, own, other) in [("before", &before, &after), ("after", &after, &before)] {
-        own.warnings.iter().for_each(|it| {
-            warnings.add(if other.warnings.contains(it) {
-                it.clone()
-            } else {
-                format!("{name}: {it}")
-            })
-        });
+        let placed =
+            |it: &Diagnostic| if other.diagnostics.contains(it) { it.clone() } else { it.at(name) };
+        diagnostics.extend(own.diagnostics.iter().map(placed));
     }
     let mut shared = before.shared_with(&after);
     shared.retain(|source| {
@@ -286,8 +293,10 @@ pub fn compare(request: &Compare, control: &Control) -> Result<Comparison> {
             && before.energies.iter().any(|it| it.errors[0].terms().any(|it| it.0 == source))
     });
     if shared.is_empty() && !request.independent {
-        warnings
-            .add("the runs share no known error, so all of both runs' errors are in the intervals");
+        diagnostics.add(
+            Code::NothingShared,
+            "the runs share no known error, so all of both runs' errors are in the intervals",
+        );
     }
     let key = |it: &Energy| (it.kind, it.name.clone(), it.channel.clone());
     let mut later = HashMap::<_, &Energy>::from_iter(after.energies.iter().map(|it| (key(it), it)));
@@ -308,15 +317,16 @@ pub fn compare(request: &Compare, control: &Control) -> Result<Comparison> {
     }
     let new = after.energies.iter().filter(|it| later.contains_key(&key(it)));
     kernels.extend(new.map(|it| Change::of_one(it, part, Verdict::New)));
-    warn_of_pairs(&pairs, &mut warnings);
+    warn_of_pairs(&pairs, &mut diagnostics);
     Ok(Comparison {
         simulated: before.is_simulated || after.is_simulated,
         above_idle: request.above_idle,
         threshold_pct: request.threshold_pct,
-        passed: request.threshold_pct.map(|it| judge(&mut kernels, it, &mut warnings)),
+        passed: request.threshold_pct.map(|it| judge(&mut kernels, it, &mut diagnostics)),
         shared_errors: shared.into_iter().collect(),
         kernels,
         covers: before.covers,
-        warnings: warnings.into_list(),
+        warnings: diagnostics.warnings(),
+        diagnostics,
     })
 }

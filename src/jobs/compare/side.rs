@@ -9,7 +9,7 @@ use crate::jobs::analyze::Choices;
 use crate::jobs::circuit::chosen_circuit;
 use crate::jobs::publish::Results;
 use crate::jobs::{Analyze, Control, Method, Result};
-use crate::signal::{Source, Stream, Uncertainty, Warnings, is_drift};
+use crate::signal::{Diagnostics, Source, Stream, Uncertainty, is_drift};
 use crate::store::{Attachment, Capture};
 
 pub struct Energy {
@@ -30,7 +30,7 @@ pub struct Side {
     pub energies: Vec<Energy>,
     pub covers: String,
     pub is_simulated: bool,
-    pub warnings: Vec<String>,
+    pub diagnostics: Diagnostics,
     /// For each lasting error by its name in a budget, all that decides its value.
     lasting: BTreeMap<String, BTreeSet<String>>,
 }
@@ -143,7 +143,7 @@ impl Side {
             }
         }
         let circuit =
-            chosen_circuit(request.circuit.as_deref(), &capture, &mut Warnings::default())?;
+            chosen_circuit(request.circuit.as_deref(), &capture, &mut Diagnostics::default())?;
         for (rail, circuit) in circuit.iter().flat_map(|it| &it.rails) {
             let name = format!("{rail}.voltage");
             let names = circuit
@@ -163,7 +163,7 @@ impl Side {
             energies: energies(&results),
             covers,
             is_simulated,
-            warnings: results.warnings().to_vec(),
+            diagnostics: results.diagnostics().iter().cloned().collect(),
             lasting,
         })
     }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use super::table::{self, ModelTable};
 use crate::formats::{DecimalMark, Phases};
 use crate::model::{Data, Input, Model, Role, Row, is_like};
-use crate::signal::{Channel, Column, Control, Error, Result, Warnings, nearest, units};
+use crate::signal::{Channel, Code, Column, Control, Diagnostics, Error, Result, nearest, units};
 
 /// Numeric columns that describe a row, and are no counters unless they are asked for.
 const NO_COUNTERS: [&str; 5] = ["time", "timestamp", "t_ns", "duration", "energy"];
@@ -53,7 +53,7 @@ impl ModelData {
     pub(super) fn open(
         &self,
         others: &[&str],
-        warnings: &mut Warnings,
+        diagnostics: &mut Diagnostics,
         control: &Control,
     ) -> Result<Opened<'_>> {
         let usual =
@@ -66,7 +66,10 @@ impl ModelData {
             ));
         } else if self.source.is_dir() {
             let request = ModelTable { slice_s: self.slice_s, ..ModelTable::new([&self.source]) };
-            return Ok(Opened { request: self, table: table::build(&request, warnings, control)? });
+            return Ok(Opened {
+                request: self,
+                table: table::build(&request, diagnostics, control)?,
+            });
         } else if self.slice_s.is_some() {
             return Err(Error::input("only a capture can be cut into slices", "leave --slice out"));
         }
@@ -94,7 +97,7 @@ impl ModelData {
                 is_header,
                 no_header,
                 self.decimal,
-                warnings,
+                diagnostics,
                 control,
             )?,
         })
@@ -140,7 +143,7 @@ impl Opened<'_> {
         Ok(Some(column))
     }
 
-    fn counters(&self, taken: &[usize], warnings: &mut Warnings) -> Result<Vec<usize>> {
+    fn counters(&self, taken: &[usize], diagnostics: &mut Diagnostics) -> Result<Vec<usize>> {
         let (columns, mut chosen) = (&self.table.columns, Vec::new());
         let free = || (0..columns.len()).filter(|it| !taken.contains(it));
         for pattern in &self.request.counters {
@@ -156,16 +159,16 @@ impl Opened<'_> {
             let (channel, name) = (&columns[column].0, columns[column].0.name.to_lowercase());
             match &columns[column].1 {
                 // Another power would pass for a counter, and make any model look good.
-                _ if channel.is_in("W") && name != "power_u95" => warnings.add(format!(
+                _ if channel.is_in("W") && name != "power_u95" => diagnostics.add(Code::ColumnLeftOut, format!(
                     "`{}` is a power, and is no counter unless --counters names it",
                     channel.name
                 )),
-                _ if channel.is_in("J") || channel.is_in("A") => warnings.add(format!(
+                _ if channel.is_in("J") || channel.is_in("A") => diagnostics.add(Code::ColumnLeftOut, format!(
                     "`{}` measures the power too, and is no counter unless --counters names it",
                     channel.name
                 )),
                 _ if name.strip_prefix("column").is_some_and(|it| it.parse::<u32>().is_ok()) => {
-                    warnings.add(format!(
+                    diagnostics.add(Code::ColumnLeftOut, format!(
                         "`{name}` has no header of its own, and is no counter unless --counters \
                          names it"
                     ))
@@ -182,7 +185,7 @@ impl Opened<'_> {
                         .count()
                         > texts.len() =>
                 {
-                    warnings.add(format!(
+                    diagnostics.add(Code::ColumnLeftOut, format!(
                         "`{}` has a cell that is no number, and is left out",
                         channel.name
                     ));
@@ -200,7 +203,7 @@ impl Opened<'_> {
         inputs: Vec<Input>,
         columns: &[Option<usize>],
         per: Option<&str>,
-        warnings: &mut Warnings,
+        diagnostics: &mut Diagnostics,
     ) -> Result<Data> {
         let (lines, numbers) = (&self.table.lines, |column: Option<usize>| {
             column.map(|it| self.numbers(it)).transpose()
@@ -254,7 +257,10 @@ impl Opened<'_> {
         let is_wanted = matching(&data.workloads, &self.request.workloads)?;
         data.keep_rows(|row| self.request.workloads.is_empty() || is_wanted[row.workload]);
         if simulated {
-            warnings.add("simulated data: these figures are not measurements of hardware");
+            diagnostics.add(
+                Code::Simulated,
+                "simulated data: these figures are not measurements of hardware",
+            );
         }
         Ok(data)
     }
@@ -270,7 +276,7 @@ impl Opened<'_> {
     }
 
     /// With every input that it has.
-    pub fn data(&self, per: Option<&str>, warnings: &mut Warnings) -> Result<Data> {
+    pub fn data(&self, per: Option<&str>, diagnostics: &mut Diagnostics) -> Result<Data> {
         self.require_power()?;
         let mut roles = Vec::new();
         for (role, usual, unit) in Role::STATES {
@@ -289,7 +295,7 @@ impl Opened<'_> {
         );
         roles.splice(
             0..0,
-            self.counters(&taken, warnings)?.into_iter().map(|it| (it, Role::Counter)),
+            self.counters(&taken, diagnostics)?.into_iter().map(|it| (it, Role::Counter)),
         );
         let names = self.column("workload")?.map(|it| self.texts(it)).unwrap_or_default();
         if let Some(row) = names.iter().position(|it| it.trim().is_empty()) {
@@ -298,7 +304,8 @@ impl Opened<'_> {
                 "name it in every row, so that whole workloads can be held out",
             ));
         } else if names.is_empty() {
-            warnings.add(
+            diagnostics.add(
+                Code::NotValidated,
                 "there is no column `workload`, so each row counts as one; rows of one program \
                  then make the held-out error too small",
             );
@@ -311,12 +318,12 @@ impl Opened<'_> {
             roles.iter().map(input).collect(),
             &Vec::from_iter(roles.iter().map(|it| Some(it.0))),
             per,
-            warnings,
+            diagnostics,
         )
     }
 
     /// With a model's inputs, in its order.
-    pub fn data_for(&self, model: &Model, warnings: &mut Warnings) -> Result<Data> {
+    pub fn data_for(&self, model: &Model, diagnostics: &mut Diagnostics) -> Result<Data> {
         let column = |(input, is_used): (&Input, bool)| {
             let by_role = Role::STATES
                 .iter()
@@ -350,18 +357,18 @@ impl Opened<'_> {
         };
         let columns =
             model.inputs.iter().zip(model.used()).map(column).collect::<Result<Vec<_>>>()?;
-        self.rows(model.inputs.clone(), &columns, model.per.as_deref(), warnings)
+        self.rows(model.inputs.clone(), &columns, model.per.as_deref(), diagnostics)
     }
 
     /// With one input: a column of powers.
-    pub fn data_of(&self, name: &str, warnings: &mut Warnings) -> Result<Data> {
+    pub fn data_of(&self, name: &str, diagnostics: &mut Diagnostics) -> Result<Data> {
         let input = Input {
             name: self.table.watts(name)?.0.to_owned(),
             unit: Some("W".to_owned()),
             role: Role::Counter,
             range: [0.0; 2],
         };
-        self.rows(vec![input], &[Some(self.table.find(name)?)], None, warnings)
+        self.rows(vec![input], &[Some(self.table.find(name)?)], None, diagnostics)
     }
 }
 
@@ -394,11 +401,11 @@ pub struct TableOutline {
 
 #[allow(missing_docs)]
 pub fn table_outline(request: &ModelData, control: &Control) -> Result<TableOutline> {
-    let opened = request.open(&[], &mut Warnings::default(), control)?;
+    let opened = request.open(&[], &mut Diagnostics::default(), control)?;
     if opened.column("power")?.is_none() {
         return Ok(TableOutline { rows: opened.table.lines.len(), ..TableOutline::default() });
     }
-    let data = opened.data(None, &mut Warnings::default())?;
+    let data = opened.data(None, &mut Diagnostics::default())?;
     let names = |are_counters: bool| {
         data.inputs
             .iter()

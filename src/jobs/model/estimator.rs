@@ -4,8 +4,8 @@ use crate::calibration::SensorCertificate;
 use crate::model::online::{Learner, Learning};
 use crate::signal::sensor::{GPU_TEMPERATURE, SM_CLOCK};
 use crate::signal::{
-    Channel, EVENT_CLOCK, Error, Linear, Reading, Result, SensorFacts, SensorKind, Storage, Stream,
-    Warnings, seconds_between,
+    Channel, Code, Diagnostics, EVENT_CLOCK, Error, Linear, Reading, Result, SensorFacts,
+    SensorKind, Storage, Stream, seconds_between,
 };
 use crate::target::Readings;
 
@@ -57,7 +57,7 @@ impl Estimator {
         certificates: &[SensorCertificate],
         readings: usize,
         refits: bool,
-        warnings: &mut Warnings,
+        diagnostics: &mut Diagnostics,
     ) -> Result<Self> {
         let counters = [".pm", ".gpm"].iter().find_map(|ending| {
             streams.iter().position(|it| it.name.ends_with(ending) && it.sensor.is_some())
@@ -101,7 +101,7 @@ impl Estimator {
             .max(1e-3);
         let lag_s = figures.lag_s.unwrap_or(0.0);
         if figures.gain.is_none() || figures.age_s.is_none() {
-            warnings.add(format!(
+            diagnostics.add(Code::NotCorrected, format!(
                 "no certificate gives the gain and delay of {}, so the estimates share its error, \
                  and may be worse where the load changes fast",
                 streams[sensor.0].address(sensor.1)

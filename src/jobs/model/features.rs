@@ -7,7 +7,7 @@ use crate::formats::{Cell, file_name, to_csv};
 use crate::model::source::{self, Launch, SourceFeatures};
 use crate::model::{Data, Model, Row};
 use crate::signal::strict_toml::Document;
-use crate::signal::{Control, Error, Result, Warnings};
+use crate::signal::{Code, Control, Diagnostic, Diagnostics, Error, Result};
 use crate::store::{ChangeLock, write_file};
 use crate::target::cuda::toolchain;
 
@@ -115,7 +115,7 @@ fn predict(path: &Path, features: &SourceFeatures) -> Result<Predictions> {
     Ok(Predictions::of(
         &model,
         &Data { workloads: vec![features.kernel.clone()], rows: vec![row], ..Data::default() },
-        Warnings::default(),
+        Diagnostics::default(),
     ))
 }
 
@@ -164,8 +164,10 @@ pub fn features(request: &Features, control: &Control) -> Result<KernelFeatures>
         .is_none()
         .then(|| toolchain::usage(&ptx, &entry, architecture))
         .transpose();
-    let (usage, why_not) =
-        usage.map_or_else(|error| (None, Some(error.in_one_line())), |it| (it, None));
+    let (usage, why_not) = usage.map_or_else(
+        |error| (None, Some(Diagnostic::of_error(Code::FeaturesAssumed, &error))),
+        |it| (it, None),
+    );
     let launch = Launch {
         architecture,
         threads: request.threads,
@@ -177,12 +179,14 @@ pub fn features(request: &Features, control: &Control) -> Result<KernelFeatures>
         loops: request.loops.clone(),
     };
     let mut features = source::features(&ptx, &entry, &launch)?;
-    features.warnings.splice(0..0, why_not);
+    features.diagnostics = why_not.into_iter().chain(features.diagnostics).collect();
+    features.warnings = features.diagnostics.warnings();
     let predicted = request.model.as_deref().map(|path| predict(path, &features)).transpose()?;
     request.csv.iter().try_for_each(|path| {
         append(path, request.workload.as_deref().or(wanted).unwrap_or(&features.kernel), &features)
     })?;
-    features.warnings.extend(predicted.iter().flat_map(|it| it.warnings.clone()));
+    features.diagnostics.extend(predicted.iter().flat_map(|it| it.diagnostics.clone()));
+    features.warnings = features.diagnostics.warnings();
     let predicted = predicted.as_ref();
     Ok(KernelFeatures {
         features,

@@ -10,7 +10,7 @@ use crate::model::{
     Validation, WorkloadErrors,
 };
 use crate::signal::strict_toml::FORMAT;
-use crate::signal::{Control, Error, ErrorKind, Result, Summary, Warnings};
+use crate::signal::{Code, Control, Diagnostics, Error, ErrorKind, Result, Summary};
 use crate::store::Inputs;
 
 pub const MAX_VIF: f64 = 10.0;
@@ -137,6 +137,8 @@ pub struct FitReport {
     pub workloads: Vec<WorkloadErrors>,
     /// Reasons for caution.
     pub warnings: Vec<String>,
+    /// The warnings and the notes, each with its code and remedy.
+    pub diagnostics: Diagnostics,
     #[doc(hidden)]
     #[serde(skip)]
     pub points: Vec<PredictedPoint>,
@@ -147,11 +149,11 @@ pub(super) fn prepared(
     request: &ModelData,
     recipe: &Recipe,
     per: Option<&str>,
-    warnings: &mut Warnings,
+    diagnostics: &mut Diagnostics,
     control: &Control,
 ) -> Result<Data> {
     recipe.check()?;
-    let mut data = request.open(&[], warnings, control)?.data(per, warnings)?;
+    let mut data = request.open(&[], diagnostics, control)?.data(per, diagnostics)?;
     if recipe.temperature && data.inputs.iter().all(|it| it.role != Role::Temperature) {
         return Err(Error::input(
             format!("{} has no column `temperature [C]`", data.name),
@@ -161,7 +163,7 @@ pub(super) fn prepared(
         Linear::new(recipe, &data.inputs, &data.all())?;
     }
     data.keep_inputs(|_, input| recipe.takes(input));
-    model::prepare(&mut data, true, |input| recipe.needs(input), warnings).map(|()| data)
+    model::prepare(&mut data, true, |input| recipe.needs(input), diagnostics).map(|()| data)
 }
 
 /// Those that have rows enough for a model of their own.
@@ -232,30 +234,36 @@ fn u95_share(scored: &[Scored<'_>]) -> Option<f64> {
         .then(|| quantile(shares, (((0.95 * (count + 1.0)).ceil() - 0.5) / (count - 1.0)).min(1.0)))
 }
 
-fn warn(statistics: &Statistics, terms: &[ModelTerm], warnings: &mut Warnings) {
+fn warn(statistics: &Statistics, terms: &[ModelTerm], diagnostics: &mut Diagnostics) {
     let inflated = Vec::from_iter(terms.iter().filter_map(|it| {
         it.vif.filter(|&vif| vif > MAX_VIF).map(|vif| format!("`{}` ({vif:.0})", it.name))
     }));
     if !inflated.is_empty() {
-        warnings.add(format!(
-            "the VIF is above {MAX_VIF} for {}{}, so these coefficients are unstable",
-            inflated[..inflated.len().min(6)].join(", "),
-            if inflated.len() > 6 { " and more" } else { "" }
-        ));
+        diagnostics.add(
+            Code::Collinear,
+            format!(
+                "the VIF is above {MAX_VIF} for {}{}, so these coefficients are unstable",
+                inflated[..inflated.len().min(6)].join(", "),
+                if inflated.len() > 6 { " and more" } else { "" }
+            ),
+        );
     }
     if !statistics.collinear.is_empty() {
-        warnings.add(format!(
-            "these terms are constant or collinear with the others, and are left out: {}",
-            statistics.collinear.join(", ")
-        ));
+        diagnostics.add(
+            Code::Collinear,
+            format!(
+                "these terms are constant or collinear with the others, and are left out: {}",
+                statistics.collinear.join(", ")
+            ),
+        );
     }
 }
 
 /// Fits a power model, validates it on whole workloads that it did not see, and writes its file.
 pub fn model_fit(request: &ModelFit, control: &Control) -> Result<FitReport> {
     request.out.iter().try_for_each(|out| request.inputs().check_output(out, request.force))?;
-    let (recipe, mut warnings) = (&request.recipe, Warnings::default());
-    let data = prepared(&request.data, recipe, request.per.as_deref(), &mut warnings, control)?;
+    let (recipe, mut diagnostics) = (&request.recipe, Diagnostics::default());
+    let data = prepared(&request.data, recipe, request.per.as_deref(), &mut diagnostics, control)?;
     let (rows, inputs) = (data.all(), &data.inputs);
     let trained = model::train(recipe, inputs, &rows, control)?;
     let (held_out_w, method) = model::held_out(recipe, inputs, &rows, control)?.unzip();
@@ -321,7 +329,7 @@ pub fn model_fit(request: &ModelFit, control: &Control) -> Result<FitReport> {
         parts,
         end: Default::default(),
     };
-    model.warn_if_few_workloads(&mut warnings);
+    model.warn_if_few_workloads(&mut diagnostics);
 
     let statistics = if recipe.family.is_linear() {
         Linear::new(recipe, inputs, &rows)?.statistics(inputs)
@@ -338,28 +346,33 @@ pub fn model_fit(request: &ModelFit, control: &Control) -> Result<FitReport> {
         stderr_hc3: at(&statistics.stderrs_hc3, number),
         vif: at(&statistics.vifs, number),
     }));
-    warn(&statistics, &terms, &mut warnings);
+    warn(&statistics, &terms, &mut diagnostics);
     let Validation { held_out: errors, unseen_rows, reference_u95_pct, ref method, .. } =
         model.validation;
     let mape_constant_pct = mape_pct(&constant_w(&data));
     match errors {
-        None => warnings.add(
+        None => diagnostics.add(
+            Code::NotValidated,
             "no workload could be held out, so nothing is known of the error on another program",
         ),
-        Some(it) if it.rows < rows.len() => warnings.add(format!(
-            "only {} of {} rows could be held out, as too few were left to fit",
-            it.rows,
-            rows.len()
-        )),
+        Some(it) if it.rows < rows.len() => diagnostics.add(
+            Code::NotValidated,
+            format!(
+                "only {} of {} rows could be held out, as too few were left to fit",
+                it.rows,
+                rows.len()
+            ),
+        ),
         Some(it) if mape_constant_pct.is_some_and(|constant| constant <= it.mape_pct) => {
-            warnings.add("on unseen workloads this model is no better than a constant")
+            diagnostics
+                .add(Code::PoorModel, "on unseen workloads this model is no better than a constant")
         }
         Some(_) => {}
     }
     let without_part =
         rows.iter().filter(|row| request.per.is_some() && model.part_of(row).is_none()).count();
     if without_part > 0 {
-        warnings.add(format!(
+        diagnostics.add(Code::TooFewRows, format!(
             "{without_part} rows belong to parts that are too small for a model of their own, and \
              get the general one"
         ));
@@ -398,14 +411,16 @@ pub fn model_fit(request: &ModelFit, control: &Control) -> Result<FitReport> {
     let mut split = (recipe.family == Family::Vf)
         .then(|| PowerSplit { dynamic_w: mean_w(true), static_w: mean_w(false) });
     if split.take_if(|it| !has_clocks || it.dynamic_w < 0.0 || it.static_w < 0.0).is_some() {
-        warnings.add(
+        diagnostics.add(
+            Code::TooFewRows,
             "the table does not tell static from dynamic power; that takes several frequencies \
              and voltages",
         );
     }
     let mape_mlr_pct = mlr.and_then(|it| mape_pct(&it.0));
     if errors.zip(mape_mlr_pct).is_some_and(|(own, mlr_pct)| mlr_pct < 0.95 * own.mape_pct) {
-        warnings.add("`mlr` predicts the unseen workloads better than this model");
+        diagnostics
+            .add(Code::PoorModel, "`mlr` predicts the unseen workloads better than this model");
     }
     if let Some(out) = &request.out {
         request.inputs().write_output(out, model.to_text()?.as_bytes(), request.force)?;
@@ -438,7 +453,8 @@ pub fn model_fit(request: &ModelFit, control: &Control) -> Result<FitReport> {
             }
         }),
         workloads: model::by_workload(held_out.iter().copied(), &data.workloads, |_| Some(true)),
-        warnings: warnings.into_list(),
+        warnings: diagnostics.warnings(),
+        diagnostics,
         points: points(if held_out.is_empty() { &unseen } else { &held_out }),
     })
 }

@@ -10,7 +10,7 @@ use crate::analysis::sensors::Series;
 use crate::analysis::stats::{known, mean, spread};
 use crate::jobs::Analyze;
 use crate::jobs::sensor::certified::Certified;
-use crate::signal::{Control, Error, Result, Source, Ties, Warnings, seconds_between};
+use crate::signal::{Code, Control, Diagnostics, Error, Result, Source, Ties, seconds_between};
 use crate::store::Capture;
 
 /// The sizes of the first fit that are compared.
@@ -84,6 +84,8 @@ pub struct OnlineReport {
     pub simulated: bool,
     /// Reasons for caution.
     pub warnings: Vec<String>,
+    /// The warnings and the notes, each with its code and remedy.
+    pub diagnostics: Diagnostics,
     #[doc(hidden)]
     #[serde(skip)]
     pub points: Vec<PredictedPoint>,
@@ -187,11 +189,11 @@ pub fn model_online(request: &ModelOnline, control: &Control) -> Result<OnlineRe
         ));
     }
     let mut capture = Capture::open(&request.capture)?;
-    let (mut warnings, streams) = (capture.warnings(), capture.contents().streams.clone());
-    let certified = Certified::all(&mut capture, &request.certificates, &mut warnings)?;
+    let (mut diagnostics, streams) = (capture.diagnostics(), capture.contents().streams.clone());
+    let certified = Certified::all(&mut capture, &request.certificates, &mut diagnostics)?;
     let certificates = Vec::from_iter(certified.iter().map(|it| it.certificate.clone()));
     let mut estimator =
-        Estimator::new(&streams, &certificates, request.readings, true, &mut warnings)?;
+        Estimator::new(&streams, &certificates, request.readings, true, &mut diagnostics)?;
     let (events, [first_ns, last_ns]) = (capture.events()?, capture.extent_ns(estimator.counters)?);
     let mut samples = 0;
     capture.for_each_info(estimator.counters, 0, &mut |info| samples += info.rows)?;
@@ -232,7 +234,7 @@ pub fn model_online(request: &ModelOnline, control: &Control) -> Result<OnlineRe
                 &Analyze::new(&request.capture),
                 &certified,
                 &[coarse, fine],
-                &mut warnings,
+                &mut diagnostics,
                 control,
             )
         })
@@ -240,7 +242,8 @@ pub fn model_online(request: &ModelOnline, control: &Control) -> Result<OnlineRe
     let reference = reference
         .filter(|it| !it.is_sensor && !it.quality.is_wall() && it.resolution_s <= request.slice_s);
     if reference.is_none() {
-        warnings.add(
+        diagnostics.add(
+            Code::NotValidated,
             "no fast instrument measured the card, so the estimates are held only against the \
              sensor that they learned from",
         );
@@ -256,7 +259,7 @@ pub fn model_online(request: &ModelOnline, control: &Control) -> Result<OnlineRe
     let mut sample_sizes = Vec::new();
     for readings in SAMPLE_SIZES {
         let (mut once, mut sums) = (
-            Estimator::new(&streams, &certificates, readings, false, &mut Warnings::default())?,
+            Estimator::new(&streams, &certificates, readings, false, &mut Diagnostics::default())?,
             coarse.sums(),
         );
         replay(
@@ -312,7 +315,8 @@ pub fn model_online(request: &ModelOnline, control: &Control) -> Result<OnlineRe
         fits_s: estimator.learner.fits_s.iter().map(|it| origin_s + it).collect(),
         sample_sizes,
         simulated: capture.contents().simulated,
-        warnings: warnings.into_list(),
+        warnings: diagnostics.warnings(),
+        diagnostics,
         points: spread(coarse.count, super::MAX_POINTS).map(point).collect(),
     })
 }

@@ -10,7 +10,7 @@ use crate::bench::{BUILT_IN_BENCHES, Bench};
 use crate::jobs::sensor::certified::Certified;
 use crate::jobs::{Control, Run, SensorCalibrate, run, sensor_calibrate};
 use crate::signal::strict_toml::Document;
-use crate::signal::{Source, Warnings, to_ns};
+use crate::signal::{Diagnostics, Source, to_ns};
 use crate::store::Capture;
 
 fn plan() -> String {
@@ -42,11 +42,11 @@ fn errors_pct(seed: u64) -> [f64; 2] {
     let rig =
         run::acquire(Document::new("plan", plan()), &bench, &Run::new("", "", &out), &control);
     let (rig, mut capture) = (rig.unwrap().unwrap(), Capture::open(&out).unwrap());
-    let mut warnings = Warnings::default();
-    let certified = Certified::all(&mut capture, &[certificate], &mut warnings).unwrap();
+    let mut diagnostics = Diagnostics::default();
+    let certified = Certified::all(&mut capture, &[certificate], &mut diagnostics).unwrap();
     let (streams, certificates) = (&capture.contents().streams, [certified[0].certificate.clone()]);
     let mut estimator =
-        Estimator::new(streams, &certificates, USUAL_READINGS, true, &mut warnings).unwrap();
+        Estimator::new(streams, &certificates, USUAL_READINGS, true, &mut diagnostics).unwrap();
     let slices = Slices::over(&capture.events().unwrap(), 0.02).unwrap();
     let (mut sums, mut fine) = (slices.sums(), Vec::new());
     let error_pct =

@@ -8,7 +8,7 @@ use crate::analysis::stats::known;
 use crate::formats::{Cell, to_csv};
 use crate::model::{Data, Model, Row};
 use crate::signal::strict_toml::Document;
-use crate::signal::{Control, Result, Warnings};
+use crate::signal::{Code, Control, Diagnostics, Result};
 use crate::store::Inputs;
 
 /// Of an input's training range, on each side.
@@ -35,6 +35,8 @@ pub struct Predictions {
     pub outside: Vec<Vec<String>>,
     /// Reasons for caution.
     pub warnings: Vec<String>,
+    /// The warnings and the notes, each with its code and remedy.
+    pub diagnostics: Diagnostics,
     #[serde(skip)]
     inputs: Inputs,
 }
@@ -63,7 +65,7 @@ impl Predictions {
         )
     }
 
-    pub(super) fn of(model: &Model, data: &Data, mut warnings: Warnings) -> Self {
+    pub(super) fn of(model: &Model, data: &Data, mut diagnostics: Diagnostics) -> Self {
         let (used, mut counts) = (model.used(), BTreeMap::new());
         let (mut power_w, mut u95_w, mut outside) = (Vec::new(), Vec::new(), Vec::new());
         for row in &data.rows {
@@ -100,7 +102,10 @@ impl Predictions {
                      interval"
                 )
             };
-            warnings.add(format!("{count} row(s) {what}; the first is on line {line}"));
+            diagnostics.add(
+                Code::Extrapolated,
+                format!("{count} row(s) {what}; the first is on line {line}"),
+            );
         }
         let implausible = power_w
             .iter()
@@ -108,20 +113,24 @@ impl Predictions {
             .filter(|&&it| it < model.power_range_w[0] / 2.0 || it > 2.0 * model.power_range_w[1])
             .count();
         if implausible > 0 {
-            warnings.add(format!(
-                "{implausible} prediction(s) are under half or over twice any power that the \
+            diagnostics.add(
+                Code::Extrapolated,
+                format!(
+                    "{implausible} prediction(s) are under half or over twice any power that the \
                  model has seen"
-            ));
+                ),
+            );
         }
         if data.rows.iter().any(|row| share_for(model, row).is_none()) {
-            warnings.add(
+            diagnostics.add(
+                Code::NotValidated,
                 "the model was not validated on rows like some of these, which therefore have no \
                  interval",
             );
         }
-        model.warn_if_few_workloads(&mut warnings);
+        model.warn_if_few_workloads(&mut diagnostics);
         if model.simulated {
-            warnings.add("the model was fitted on simulated data");
+            diagnostics.add(Code::Simulated, "the model was fitted on simulated data");
         }
         Self {
             mape_held_out_pct: model.validation.held_out.map(|it| it.mape_pct),
@@ -131,7 +140,8 @@ impl Predictions {
             power_w,
             u95_w,
             outside,
-            warnings: warnings.into_list(),
+            warnings: diagnostics.warnings(),
+            diagnostics,
             inputs: Inputs::default(),
         }
     }
@@ -146,26 +156,29 @@ pub(super) fn read_with(
     path: &Path,
     table: &ModelData,
     needs_power: bool,
-    warnings: &mut Warnings,
+    diagnostics: &mut Diagnostics,
     control: &Control,
 ) -> Result<(Model, Data)> {
     let model = Model::parse(&Document::read(path)?)?;
     let opened = table.open(
         &Vec::from_iter(model.inputs.iter().map(|it| it.name.as_str())),
-        warnings,
+        diagnostics,
         control,
     )?;
     if needs_power {
         opened.require_power()?;
     }
-    let data = opened.data_for(&model, warnings)?;
+    let data = opened.data_for(&model, diagnostics)?;
     if let [only] = &model.workloads[..]
         && data.workloads.iter().any(|it| it != only)
     {
-        warnings.add(format!(
-            "the model is of `{only}` alone, and neither it nor its interval holds for another \
+        diagnostics.add(
+            Code::Extrapolated,
+            format!(
+                "the model is of `{only}` alone, and neither it nor its interval holds for another \
              program"
-        ));
+            ),
+        );
     }
     Ok((model, data))
 }
@@ -176,8 +189,8 @@ pub fn model_predict(
     table: &ModelData,
     control: &Control,
 ) -> Result<Predictions> {
-    let mut warnings = Warnings::default();
+    let mut diagnostics = Diagnostics::default();
     let inputs = Inputs::of([model.as_ref(), &table.source]);
-    let (model, data) = read_with(model.as_ref(), table, false, &mut warnings, control)?;
-    Ok(Predictions { inputs, ..Predictions::of(&model, &data, warnings) })
+    let (model, data) = read_with(model.as_ref(), table, false, &mut diagnostics, control)?;
+    Ok(Predictions { inputs, ..Predictions::of(&model, &data, diagnostics) })
 }

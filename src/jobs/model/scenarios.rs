@@ -3,7 +3,7 @@ use serde::Serialize;
 use super::data::matching;
 use super::fit::{ModelFit, prepared};
 use crate::model::{self, Errors, Row};
-use crate::signal::{Control, ErrorKind, Result, Warnings};
+use crate::signal::{Code, Control, Diagnostics, ErrorKind, Result};
 
 const TRAINING_WORKLOADS: usize = 4;
 const RANDOM_FOLDS: usize = 10;
@@ -30,6 +30,8 @@ pub struct Scenarios {
     pub scenarios: Vec<Scenario>,
     /// Reasons for caution.
     pub warnings: Vec<String>,
+    /// The warnings and the notes, each with its code and remedy.
+    pub diagnostics: Diagnostics,
 }
 
 /// Validates a recipe in Chadha's four scenarios. `synthetic` names the workloads that are small
@@ -39,8 +41,8 @@ pub fn model_scenarios(
     synthetic: &[String],
     control: &Control,
 ) -> Result<Scenarios> {
-    let (recipe, mut warnings) = (&request.recipe, Warnings::default());
-    let data = prepared(&request.data, recipe, None, &mut warnings, control)?;
+    let (recipe, mut diagnostics) = (&request.recipe, Diagnostics::default());
+    let data = prepared(&request.data, recipe, None, &mut diagnostics, control)?;
     let (rows, is_synthetic) = (data.all(), matching(&data.workloads, synthetic)?);
     let fit = |rows: &[&Row]| {
         model::train(recipe, &data.inputs, rows, control)
@@ -84,17 +86,21 @@ pub fn model_scenarios(
         ),
     ];
     if synthetic.is_empty() {
-        warnings.add("two scenarios need the synthetic workloads, which --synthetic names");
+        diagnostics.add(
+            Code::NotValidated,
+            "two scenarios need the synthetic workloads, which --synthetic names",
+        );
     }
     let without_synthetic = if synthetic.is_empty() { 2 } else { 0 };
     if scenarios.iter().filter(|it| it.2.is_none()).count() > without_synthetic {
-        warnings.add("a scenario has too few rows to fit, or none to test");
+        diagnostics.add(Code::TooFewRows, "a scenario has too few rows to fit, or none to test");
     }
     Ok(Scenarios {
         simulated: data.simulated,
         scenarios: scenarios
             .map(|(name, held_out, errors)| Scenario { name, held_out, errors })
             .into(),
-        warnings: warnings.into_list(),
+        warnings: diagnostics.warnings(),
+        diagnostics,
     })
 }

@@ -7,7 +7,7 @@ use super::fit::MAX_VIF;
 use crate::analysis::stats::known;
 use crate::model::select::{self, Together};
 use crate::model::{self, Data, Family, Recipe, Role};
-use crate::signal::{Control, Error, Result, Warnings, nearest};
+use crate::signal::{Code, Control, Diagnostics, Error, Result, nearest};
 
 /// How counters are chosen.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, clap::ValueEnum)]
@@ -102,6 +102,8 @@ pub struct Selection {
     pub workloads: Vec<String>,
     /// Reasons for caution.
     pub warnings: Vec<String>,
+    /// The warnings and the notes, each with its code and remedy.
+    pub diagnostics: Diagnostics,
 }
 
 fn groups(data: &Data, groups: &[Vec<String>]) -> Result<Vec<Vec<usize>>> {
@@ -119,8 +121,9 @@ fn groups(data: &Data, groups: &[Vec<String>]) -> Result<Vec<Vec<usize>>> {
 
 /// Chooses the counters for a model.
 pub fn model_select(request: &ModelSelect, control: &Control) -> Result<Selection> {
-    let mut warnings = Warnings::default();
-    let mut data = request.data.open(&[], &mut warnings, control)?.data(None, &mut warnings)?;
+    let mut diagnostics = Diagnostics::default();
+    let mut data =
+        request.data.open(&[], &mut diagnostics, control)?.data(None, &mut diagnostics)?;
     let has = |role| data.inputs.iter().any(|it| it.role == role);
     let family = request.family.unwrap_or(if has(Role::Voltage) && has(Role::Frequency) {
         Family::Vf
@@ -143,7 +146,7 @@ pub fn model_select(request: &ModelSelect, control: &Control) -> Result<Selectio
     }
     let recipe = Recipe::new(family);
     data.keep_inputs(|_, it| recipe.takes(it));
-    model::prepare(&mut data, false, |it| recipe.needs(it), &mut warnings)?;
+    model::prepare(&mut data, false, |it| recipe.needs(it), &mut diagnostics)?;
     let (correlated, by_correlation) =
         (select::correlations(&data), request.method == SelectionMethod::Correlation);
     let mut dropped = Vec::from_iter(
@@ -157,7 +160,7 @@ pub fn model_select(request: &ModelSelect, control: &Control) -> Result<Selectio
             ..request.data.clone()
         };
         let other =
-            other.open(&[], &mut warnings, control)?.data(None, &mut Warnings::default())?;
+            other.open(&[], &mut diagnostics, control)?.data(None, &mut Diagnostics::default())?;
         let theirs = select::correlations(&other);
         for (own, dropped) in correlated.iter().zip(&mut dropped).filter(|it| it.1.is_none()) {
             let same = theirs
@@ -177,7 +180,8 @@ pub fn model_select(request: &ModelSelect, control: &Control) -> Result<Selectio
                 .extend((dropped.is_none() && chosen.len() < request.count).then_some(it.counter));
         }
         if correlated.iter().flat_map(|it| &it.by_workload).all(|it| it.is_nan()) {
-            warnings.add(
+            diagnostics.add(
+                Code::TooFewRows,
                 "no counter varies within a workload, so none was tested for consistency; a table \
                  of time slices would show it",
             );
@@ -194,12 +198,15 @@ pub fn model_select(request: &ModelSelect, control: &Control) -> Result<Selectio
         }
     }
     if chosen.len() < request.count {
-        warnings.add(format!(
-            "only {} of {} counters could be chosen; the others are too weak, repeat these, or \
+        diagnostics.add(
+            Code::Collinear,
+            format!(
+                "only {} of {} counters could be chosen; the others are too weak, repeat these, or \
              cannot be read with them",
-            chosen.len(),
-            request.count
-        ));
+                chosen.len(),
+                request.count
+            ),
+        );
     }
     let step = |count: usize| {
         Ok(SelectionStep {
@@ -210,10 +217,13 @@ pub fn model_select(request: &ModelSelect, control: &Control) -> Result<Selectio
     };
     let steps = (1..=chosen.len()).map(step).collect::<Result<Vec<_>>>()?;
     if let Some(step) = steps.iter().find(|it| it.mean_vif.is_some_and(|vif| vif > MAX_VIF)) {
-        warnings.add(format!(
-            "with `{}` the mean VIF passes {MAX_VIF}, so the coefficients become unstable",
-            step.counter
-        ));
+        diagnostics.add(
+            Code::Collinear,
+            format!(
+                "with `{}` the mean VIF passes {MAX_VIF}, so the coefficients become unstable",
+                step.counter
+            ),
+        );
     }
     let correlations = correlated.iter().zip(dropped).map(|(it, dropped)| CounterCorrelation {
         counter: data.inputs[it.counter].name.clone(),
@@ -227,6 +237,7 @@ pub fn model_select(request: &ModelSelect, control: &Control) -> Result<Selectio
         steps,
         correlations: correlations.collect(),
         workloads: data.workloads.clone(),
-        warnings: warnings.into_list(),
+        warnings: diagnostics.warnings(),
+        diagnostics,
     })
 }

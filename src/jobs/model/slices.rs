@@ -11,7 +11,7 @@ use crate::jobs::{Analyze, corrected};
 use crate::signal::sensor::SM_CLOCK;
 use crate::signal::units::engineering;
 use crate::signal::{
-    Control, Error, Event, KERNEL, MARKER, REGION, Reading, Result, Source, TRACED, Warnings,
+    Control, Diagnostics, Error, Event, KERNEL, MARKER, REGION, Reading, Result, Source, TRACED,
     seconds_between, to_ns,
 };
 use crate::store::Capture;
@@ -113,11 +113,11 @@ pub(super) fn reference(
     request: &Analyze,
     certified: &[Certified],
     all_slices: &[Slices],
-    warnings: &mut Warnings,
+    diagnostics: &mut Diagnostics,
     control: &Control,
 ) -> Result<Referenced> {
     let (events, circuit) =
-        (capture.events()?, chosen_circuit(request.circuit.as_deref(), capture, warnings)?);
+        (capture.events()?, chosen_circuit(request.circuit.as_deref(), capture, diagnostics)?);
     let (powers, timeline) = (
         corrected::powers(capture, request.power.as_deref(), circuit.as_ref(), certified)?.0,
         Timeline::new(&events),
@@ -138,7 +138,7 @@ pub(super) fn reference(
         (Vec::from_iter(all_slices.iter().map(|it| vec![0.0; it.count])), 0.0_f64);
     for power in &powers {
         let alignment =
-            Alignment::new(Trace::spans(capture, power)?, &timeline, on, warnings, control)
+            Alignment::new(Trace::spans(capture, power)?, &timeline, on, diagnostics, control)
                 .map_err(|it| it.error)?;
         resolution_s = resolution_s.max(alignment.main().0.resolution_s);
         for (slices, powers_w) in all_slices.iter().zip(&mut powers_w) {
@@ -163,7 +163,7 @@ pub(super) fn reference(
     }
     Ok(Referenced {
         powers_w,
-        quality: Quality::of(capture, &powers, circuit.as_ref(), warnings)?,
+        quality: Quality::of(capture, &powers, circuit.as_ref(), diagnostics)?,
         is_sensor,
         resolution_s,
     })
@@ -186,15 +186,15 @@ pub(super) fn of_capture(
     mut capture: Capture,
     request: &Analyze,
     slice_s: f64,
-    warnings: &mut Warnings,
+    diagnostics: &mut Diagnostics,
     control: &Control,
 ) -> Result<Piece> {
-    warnings.add_all(capture.warnings().into_list());
-    let certified = Certified::all(&mut capture, &request.certificates, warnings)?;
+    diagnostics.extend(capture.diagnostics());
+    let certified = Certified::all(&mut capture, &request.certificates, diagnostics)?;
     let (events, contents) = (capture.events()?, capture.contents());
     let slices = Slices::over(&events, slice_s)?;
     let Referenced { mut powers_w, quality, is_sensor, resolution_s } =
-        reference(&capture, request, &certified, &[slices], warnings, control)?;
+        reference(&capture, request, &certified, &[slices], diagnostics, control)?;
     if slice_s < if is_sensor { 4.0 } else { 1.0 } * resolution_s {
         let cause = format!(
             "the reference has a fresh value only every {}, too seldom for slices of {}",

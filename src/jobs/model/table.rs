@@ -13,7 +13,8 @@ use crate::formats::{Cell, Phases, file_name, to_csv};
 use crate::jobs::{self, Analysis, Analyze, Counter, Kernel, analyze, summarize_with};
 use crate::signal::sensor::{CPU_MHZ, GPU_TEMPERATURE, SM_CLOCK};
 use crate::signal::{
-    Channel, Column, Control, Error, KERNEL, Result, SensorKind, Source, Storage, Summary, Warnings,
+    Channel, Code, Column, Control, Diagnostics, Error, KERNEL, Result, SensorKind, Source,
+    Storage, Summary,
 };
 use crate::store::{Capture, Inputs, captures_in};
 
@@ -59,6 +60,8 @@ pub struct TableReport {
     pub columns: Vec<String>,
     /// Reasons for caution.
     pub warnings: Vec<String>,
+    /// The warnings and the notes, each with its code and remedy.
+    pub diagnostics: Diagnostics,
     #[serde(skip)]
     cells: Vec<Column>,
     #[serde(skip)]
@@ -263,7 +266,7 @@ fn add_features(
     columns: &mut Vec<(Channel, Column)>,
     names: &[[String; 2]],
     path: &Path,
-    warnings: &mut Warnings,
+    diagnostics: &mut Diagnostics,
     control: &Control,
 ) -> Result<()> {
     let no_header = Error::input("it has no column `workload`", "make it with `features --csv`");
@@ -272,7 +275,7 @@ fn add_features(
         |headings| headings.iter().any(|it| it == "workload"),
         no_header,
         None,
-        warnings,
+        diagnostics,
         control,
     )?;
     let Column::Texts(listed) = &table.columns[table.find("workload")?].1 else {
@@ -285,12 +288,15 @@ fn add_features(
         [kernel, workload].iter().find_map(|name| listed.iter().rposition(|it| it == *name))
     }));
     if let Some(lacking) = rows.iter().position(Option::is_none) {
-        warnings.add(format!(
-            "{} rows, such as `{}`, have no features in {}",
-            rows.iter().filter(|it| it.is_none()).count(),
-            names[lacking][1],
-            table.file
-        ));
+        diagnostics.add(
+            Code::RowsLeftOut,
+            format!(
+                "{} rows, such as `{}`, have no features in {}",
+                rows.iter().filter(|it| it.is_none()).count(),
+                names[lacking][1],
+                table.file
+            ),
+        );
     }
     columns.retain(|(channel, _)| channel.is_in("W") || channel.is_in("s"));
     for (channel, column) in &table.columns {
@@ -308,7 +314,7 @@ fn add_features(
 
 pub(super) fn build(
     request: &ModelTable,
-    warnings: &mut Warnings,
+    diagnostics: &mut Diagnostics,
     control: &Control,
 ) -> Result<Phases> {
     let mut pieces = Vec::new();
@@ -323,28 +329,28 @@ pub(super) fn build(
             },
         );
         let piece = match request.slice_s {
-            Some(slice_s) => slices::of_capture(capture, &options, slice_s, warnings, control),
+            Some(slice_s) => slices::of_capture(capture, &options, slice_s, diagnostics, control),
             None if capture.manifest().monitored.is_some() => {
                 let workload = path.file_stem().unwrap_or_default().display().to_string();
                 summarize_with(path, &request.certificates, control).and_then(|summary| {
-                    warnings.add_all(&summary.warnings);
+                    diagnostics.extend(&summary.diagnostics);
                     of_command(&workload, &summary, request.power.as_deref())
                 })
             }
             None => analyze(&options, control).and_then(|analysis| {
-                warnings.add_all(&analysis.warnings);
+                diagnostics.extend(&analysis.diagnostics);
                 of_kernels(&capture, &analysis)
             }),
         };
         pieces.push(piece.map_err(|error| error.at(path.display()))?);
     }
-    join(&pieces, request, warnings, control)
+    join(&pieces, request, diagnostics, control)
 }
 
 pub fn join(
     pieces: &[Piece],
     request: &ModelTable,
-    warnings: &mut Warnings,
+    diagnostics: &mut Diagnostics,
     control: &Control,
 ) -> Result<Phases> {
     let (mut names, mut places, mut headings) = (Vec::new(), HashMap::new(), Vec::<Heading>::new());
@@ -379,10 +385,13 @@ pub fn join(
     if let Some(row) =
         powers.iter().position(|it| it.max - it.min > MAX_DISAGREEMENT * mean(&[it.min, it.max]))
     {
-        warnings.add(format!(
-            "the runs of `{}` that are merged drew {:.1} to {:.1} W, and may not be alike",
-            names[row][1], powers[row].min, powers[row].max
-        ));
+        diagnostics.add(
+            Code::UnlikeRuns,
+            format!(
+                "the runs of `{}` that are merged drew {:.1} to {:.1} W, and may not be alike",
+                names[row][1], powers[row].min, powers[row].max
+            ),
+        );
     }
     let covers = Vec::from_iter(
         pieces.iter().map(|it| it.covers.as_str()).collect::<std::collections::BTreeSet<_>>(),
@@ -397,10 +406,13 @@ pub fn join(
         && names.len() > 1
         && names.iter().map(|it| &it[0]).collect::<HashSet<_>>().len() == 1
     {
-        warnings.add(format!(
-            "`{}` is the only program, so each of its configurations counts as a workload",
-            names[0][0]
-        ));
+        diagnostics.add(
+            Code::NotValidated,
+            format!(
+                "`{}` is the only program, so each of its configurations counts as a workload",
+                names[0][0]
+            ),
+        );
         names.iter_mut().for_each(|it| it[0] = it[1].clone());
     }
     let numbers = |((name, unit), mut cells): (Heading, Vec<Summary>)| {
@@ -414,7 +426,7 @@ pub fn join(
     request
         .features
         .iter()
-        .try_for_each(|path| add_features(&mut columns, &names, path, warnings, control))?;
+        .try_for_each(|path| add_features(&mut columns, &names, path, diagnostics, control))?;
     let texts = |name: &str, text: &dyn Fn(&[String; 2]) -> String| {
         (Channel::new(name, None, Storage::Text), Column::Texts(names.iter().map(text).collect()))
     };
@@ -437,15 +449,23 @@ pub fn join(
 pub fn model_table(request: &ModelTable, control: &Control) -> Result<TableReport> {
     let inputs = Inputs::of(&request.captures).and(&request.certificates).and(&request.features);
     request.out.iter().try_for_each(|out| inputs.check_output(out, request.force))?;
-    let mut warnings = Warnings::default();
-    let table = build(request, &mut warnings, control)?;
+    let mut diagnostics = Diagnostics::default();
+    let table = build(request, &mut diagnostics, control)?;
     let heading = |it: &Channel| {
         it.unit.as_ref().map_or(it.name.clone(), |unit| format!("{} [{unit}]", it.name))
     };
     let simulated = matches!(&table.columns[table.find("simulated")?].1, Column::Texts(texts) if texts[0] == "true");
     let (columns, cells) = table.columns.into_iter().map(|it| (heading(&it.0), it.1)).unzip();
-    let (rows, warnings) = (table.lines.len(), warnings.into_list());
-    let report = TableReport { simulated, rows, columns, warnings, cells, inputs };
+    let (rows, diagnostics) = (table.lines.len(), diagnostics);
+    let report = TableReport {
+        simulated,
+        rows,
+        columns,
+        warnings: diagnostics.warnings(),
+        diagnostics,
+        cells,
+        inputs,
+    };
     request.out.iter().try_for_each(|out| report.write_csv(out, request.force))?;
     Ok(report)
 }

@@ -8,7 +8,7 @@ use super::predict::read_with;
 use super::{ModelData, PredictedPoint, Predictions, points};
 use crate::analysis::stats::mean;
 use crate::model::{self, Errors, Scored, WorkloadErrors};
-use crate::signal::{Control, Error, Result, Warnings};
+use crate::signal::{Code, Control, Diagnostics, Error, Result};
 
 /// Whose predictions are validated.
 #[derive(Debug, Clone)]
@@ -73,6 +73,8 @@ pub struct ModelValidation {
     pub workloads: Vec<WorkloadErrors>,
     /// Reasons for caution.
     pub warnings: Vec<String>,
+    /// The warnings and the notes, each with its code and remedy.
+    pub diagnostics: Diagnostics,
     #[doc(hidden)]
     #[serde(skip)]
     pub points: Vec<PredictedPoint>,
@@ -80,16 +82,19 @@ pub struct ModelValidation {
 
 /// Holds a model, or someone else's predictions, against a reference.
 pub fn model_validate(request: &ModelValidate, control: &Control) -> Result<ModelValidation> {
-    let (mut warnings, mut within_interval) = (Warnings::default(), None);
+    let (mut diagnostics, mut within_interval) = (Diagnostics::default(), None);
     let (data, powers_w, trained_on, constant_w, simulated) = match &request.predicted {
         Predicted::Model(path) => {
-            let (model, data) = read_with(path, &request.data, true, &mut warnings, control)?;
-            let predictions = Predictions::of(&model, &data, std::mem::take(&mut warnings));
-            warnings.add_all(&predictions.warnings);
+            let (model, data) = read_with(path, &request.data, true, &mut diagnostics, control)?;
+            let predictions = Predictions::of(&model, &data, std::mem::take(&mut diagnostics));
+            diagnostics.extend(&predictions.diagnostics);
             if let Some((own, theirs)) =
                 model.covers.as_ref().zip(data.covers.as_ref()).filter(|it| it.0 != it.1)
             {
-                warnings.add(format!("the model is of {own}, and the reference of {theirs}"));
+                diagnostics.add(
+                    Code::UnlikeRuns,
+                    format!("the model is of {own}, and the reference of {theirs}"),
+                );
             }
             let bounded = data.rows.iter().enumerate().filter(|it| it.1.power_w > 0.0);
             let holds = bounded.filter_map(|(row, it)| {
@@ -114,8 +119,9 @@ pub fn model_validate(request: &ModelValidate, control: &Control) -> Result<Mode
             )
         }
         Predicted::Column(name, trained_on) => {
-            let opened = request.data.open(&[], &mut warnings, control)?;
-            let data = opened.require_power().and_then(|()| opened.data_of(name, &mut warnings))?;
+            let opened = request.data.open(&[], &mut diagnostics, control)?;
+            let data =
+                opened.require_power().and_then(|()| opened.data_of(name, &mut diagnostics))?;
             let trained_on = trained_on
                 .as_ref()
                 .map(|patterns| matching(&data.workloads, patterns))
@@ -139,11 +145,14 @@ pub fn model_validate(request: &ModelValidate, control: &Control) -> Result<Mode
             "check that it has the model's counters, all in the same rows",
         ));
     } else if scored.len() < data.rows.len() {
-        warnings.add(format!(
-            "{} of {} rows lack a power or a prediction, and are left out",
-            data.rows.len() - scored.len(),
-            data.rows.len()
-        ));
+        diagnostics.add(
+            Code::RowsLeftOut,
+            format!(
+                "{} of {} rows lack a power or a prediction, and are left out",
+                data.rows.len() - scored.len(),
+                data.rows.len()
+            ),
+        );
     }
     let is_held_out = |workload: usize| trained_on.as_ref().map(|it: &Vec<bool>| !it[workload]);
     let score = |kind: Option<bool>| {
@@ -156,7 +165,7 @@ pub fn model_validate(request: &ModelValidate, control: &Control) -> Result<Mode
     };
     let held_out = score(Some(true));
     if held_out.is_none() {
-        warnings.add(if trained_on.is_some() {
+        diagnostics.add(Code::NotValidated, if trained_on.is_some() {
             "the model was trained on every one of these workloads, so this is no held-out error"
         } else {
             "it is not known which workloads were trained on, so this is no held-out error"
@@ -175,7 +184,8 @@ pub fn model_validate(request: &ModelValidate, control: &Control) -> Result<Mode
         workloads: model::by_workload(scored.iter().copied(), &data.workloads, |name| {
             is_held_out(by_name[name])
         }),
-        warnings: warnings.into_list(),
+        warnings: diagnostics.warnings(),
+        diagnostics,
         points: points(&scored),
     })
 }

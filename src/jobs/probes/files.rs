@@ -9,8 +9,8 @@ use crate::bench::Bench;
 use crate::calibration::{Certificate, CertifiedChannel};
 use crate::jobs::steady::Level;
 use crate::jobs::{Error, Result};
-use crate::signal::Warnings;
 use crate::signal::strict_toml::Document;
+use crate::signal::{Code, Diagnostics};
 use crate::store::{ChangeLock, write_file};
 
 pub(super) struct Files {
@@ -60,7 +60,7 @@ impl Files {
         &mut self,
         listed: &Listed<'_>,
         level: &Level,
-        warnings: &mut Warnings,
+        diagnostics: &mut Diagnostics,
     ) -> Result<&mut CertifiedChannel> {
         let Certificate { simulated, channels, .. } = &mut self.certificate;
         if level.simulated && !*simulated && !channels.is_empty() {
@@ -87,10 +87,13 @@ impl Files {
             channels.len() - 1
         });
         if let Some(difference) = channels[position].identity.difference(&fresh.identity) {
-            warnings.add(format!(
-                "the calibration of {} begins anew: it was for {difference}",
-                level.address()
-            ));
+            diagnostics.add(
+                Code::CertificateUnused,
+                format!(
+                    "the calibration of {} begins anew: it was for {difference}",
+                    level.address()
+                ),
+            );
             channels[position] = fresh;
         }
         Ok(&mut channels[position])

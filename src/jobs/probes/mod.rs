@@ -15,7 +15,7 @@ pub use self::zero::{ProbeZero, probe_polarity, probe_zero};
 use super::assembly::foresee;
 use super::{CertifiedChannel, Error, Result, ZeroDrift};
 use crate::bench::{Bench, Instrument};
-use crate::signal::{Channel, Warnings, nearest};
+use crate::signal::{Channel, Diagnostics, nearest};
 use crate::view::numbers::quantity;
 
 /// How long each reading lasts, unless the user says otherwise.
@@ -94,6 +94,8 @@ pub struct Probes {
     pub next: Option<String>,
     /// Reasons for caution.
     pub warnings: Vec<String>,
+    /// The warnings and the notes, each with its code and remedy.
+    pub diagnostics: Diagnostics,
 }
 
 /// A channel that can be calibrated, as the bench file foretells it.
@@ -115,10 +117,10 @@ impl Listed<'_> {
 }
 
 /// The bench's own channels, then its references'.
-fn list<'a>(bench: &'a Bench, warnings: &mut Warnings) -> Result<Vec<Listed<'a>>> {
+fn list<'a>(bench: &'a Bench, diagnostics: &mut Diagnostics) -> Result<Vec<Listed<'a>>> {
     let mut all = Vec::new();
     for instrument in bench.instruments.iter().chain(&bench.references) {
-        let (description, stream) = foresee(bench, instrument, warnings)?;
+        let (description, stream) = foresee(bench, instrument, diagnostics)?;
         let channels = description.columns.iter().zip(stream.channels);
         let used = channels
             .filter(|(_, it)| it.current_of().or(it.voltage_of()).or(it.power_of()).is_some());
@@ -198,12 +200,12 @@ fn next_step(channels: &[ProbeState]) -> String {
 }
 
 /// `step` is what a step has found, if one was made.
-fn report(bench: &Path, step: Probes, warnings: Warnings) -> Result<Probes> {
-    of(&Bench::load(bench)?, step, warnings)
+fn report(bench: &Path, step: Probes, diagnostics: Diagnostics) -> Result<Probes> {
+    of(&Bench::load(bench)?, step, diagnostics)
 }
 
-pub(super) fn of(bench: &Bench, step: Probes, mut warnings: Warnings) -> Result<Probes> {
-    let listed = list(bench, &mut warnings)?;
+pub(super) fn of(bench: &Bench, step: Probes, mut diagnostics: Diagnostics) -> Result<Probes> {
+    let listed = list(bench, &mut diagnostics)?;
     let channels = Vec::from_iter(listed.iter().map(|it| state(bench, it)));
     let own = listed.iter().filter(|it| !it.instrument.is_reference).count();
     Ok(Probes {
@@ -211,12 +213,13 @@ pub(super) fn of(bench: &Bench, step: Probes, mut warnings: Warnings) -> Result<
         certificate: bench.certificate.as_ref().map(|it| it.0.name.clone().into()),
         next: Some(next_step(&channels[..own])),
         channels,
-        warnings: warnings.into_list(),
+        warnings: diagnostics.warnings(),
+        diagnostics,
         ..step
     })
 }
 
 /// How far each of a bench's channels is calibrated, and which step is due. It touches no device.
 pub fn probe_show(bench: impl AsRef<Path>) -> Result<Probes> {
-    report(bench.as_ref(), Probes::default(), Warnings::default())
+    report(bench.as_ref(), Probes::default(), Diagnostics::default())
 }

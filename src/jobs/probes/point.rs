@@ -11,7 +11,7 @@ use crate::calibration::{CertifiedChannel, Gain, Point, Reference};
 use crate::jobs::emulated::{Applied, Moment, Scene};
 use crate::jobs::{Control, Error, Result};
 use crate::signal::units::engineering;
-use crate::signal::{Effect, ErrorTerm, Warnings};
+use crate::signal::{Code, Diagnostics, Effect, ErrorTerm};
 use crate::simulation::Rig;
 
 /// No working probe is further from its nominal sensitivity.
@@ -148,10 +148,10 @@ fn check_nominal(
 /// Reads a channel while its true value is known, and fits its gain and offset to the points so
 /// far.
 pub fn probe_point(request: &ProbePoint, control: &Control) -> Result<Probes> {
-    let (bench, mut warnings, mut step) =
-        (Bench::load(&request.bench)?, Warnings::default(), Probes::default());
+    let (bench, mut diagnostics, mut step) =
+        (Bench::load(&request.bench)?, Diagnostics::default(), Probes::default());
     let (mut files, all) =
-        (Files::new(&request.bench, &bench)?, list(&bench, &mut Warnings::default())?);
+        (Files::new(&request.bench, &bench)?, list(&bench, &mut Diagnostics::default())?);
     let listed = find(&all, &request.channel)?;
     let better =
         if let Known::Channel(name) = &request.known { Some(find(&all, name)?) } else { None };
@@ -160,10 +160,13 @@ pub fn probe_point(request: &ProbePoint, control: &Control) -> Result<Probes> {
     if let Some(it) =
         better.as_ref().filter(|it| !is_dedicated && it.channel.name != listed.channel.name)
     {
-        warnings.add(format!(
-            "{} is of another rail; this point holds only if both were on one wire",
-            it.address()
-        ));
+        diagnostics.add(
+            Code::CalibrationStep,
+            format!(
+                "{} is of another rail; this point holds only if both were on one wire",
+                it.address()
+            ),
+        );
     }
 
     let earlier = files.certificate.position(&listed.instrument.name, listed.input, listed.unit());
@@ -197,10 +200,10 @@ pub fn probe_point(request: &ProbePoint, control: &Control) -> Result<Probes> {
         &Vec::from_iter([listed.clone()].into_iter().chain(better)),
         scene,
         request.seconds,
-        &mut warnings,
+        &mut diagnostics,
         control,
     )?;
-    let (level, certified) = (&levels[0], files.entry(&listed, &levels[0], &mut warnings)?);
+    let (level, certified) = (&levels[0], files.entry(&listed, &levels[0], &mut diagnostics)?);
     level.value()?;
     let (known, known_stderr) = match (&request.known, levels.last()) {
         (Known::Value { value, .. }, _) => (*value, 0.0),
@@ -277,5 +280,5 @@ pub fn probe_point(request: &ProbePoint, control: &Control) -> Result<Probes> {
     ));
     (certified.gain, step.simulated) = (Some(gain), level.simulated);
     files.save(&mut step.found)?;
-    report(&request.bench, step, warnings)
+    report(&request.bench, step, diagnostics)
 }

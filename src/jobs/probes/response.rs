@@ -14,7 +14,7 @@ use crate::bench::Bench;
 use crate::calibration::{self, Response};
 use crate::jobs::{AlignOn, Analyze, Control, Error, Result, analyze};
 use crate::signal::units::engineering;
-use crate::signal::{Source, Warnings};
+use crate::signal::{Code, Diagnostics, Source};
 use crate::store::Capture;
 
 /// How one channel follows a marker's edges.
@@ -34,7 +34,7 @@ pub struct ChannelResponse {
 fn of_stream(
     capture: &Capture,
     stream: usize,
-    warnings: &mut Warnings,
+    diagnostics: &mut Diagnostics,
     control: &Control,
 ) -> Result<Vec<ChannelResponse>> {
     let about = &capture.contents().streams[stream];
@@ -72,8 +72,10 @@ fn of_stream(
                     resolved: bandwidth_hz < nyquist_hz,
                 });
             }
-            None => warnings
-                .add(format!("{address} does not show the markers, so its response is not known")),
+            None => diagnostics.add(
+                Code::MarkersMissing,
+                format!("{address} does not show the markers, so its response is not known"),
+            ),
         }
     }
     let earliest_s = found.iter().map(|it| it.response.delay_s).fold(f64::INFINITY, f64::min);
@@ -89,12 +91,12 @@ pub fn probe_response(
     control: &Control,
 ) -> Result<Probes> {
     let capture = Capture::open(capture.as_ref())?;
-    let (contents, mut warnings) = (capture.contents(), capture.warnings());
+    let (contents, mut diagnostics) = (capture.contents(), capture.diagnostics());
     let mut step = Probes { simulated: contents.simulated, ..Probes::default() };
     for stream in (0..contents.streams.len())
         .filter(|&it| contents.streams[it].channels.iter().any(|it| it.current_of().is_some()))
     {
-        step.responses.extend(of_stream(&capture, stream, &mut warnings, control)?);
+        step.responses.extend(of_stream(&capture, stream, &mut diagnostics, control)?);
     }
     if step.responses.is_empty() {
         return Err(Error::input(
@@ -111,9 +113,11 @@ pub fn probe_response(
         )
     };
     step.found = step.responses.iter().map(words).collect();
-    let Some(path) = bench else { return Ok(Probes { warnings: warnings.into_list(), ..step }) };
+    let Some(path) = bench else {
+        return Ok(Probes { warnings: diagnostics.warnings(), diagnostics, ..step });
+    };
     let bench = Bench::load(path)?;
-    let (mut files, all) = (Files::new(path, &bench)?, list(&bench, &mut Warnings::default())?);
+    let (mut files, all) = (Files::new(path, &bench)?, list(&bench, &mut Diagnostics::default())?);
     for it in &step.responses {
         let position =
             all.iter().find(|listed| listed.address() == it.channel).and_then(|listed| {
@@ -140,5 +144,5 @@ pub fn probe_response(
         files.certificate.channels[position].response = Some(it.response.clone());
     }
     files.save(&mut step.found)?;
-    report(path, step, warnings)
+    report(path, step, diagnostics)
 }

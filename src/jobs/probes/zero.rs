@@ -12,7 +12,7 @@ use crate::jobs::steady::{self, Level};
 use crate::jobs::{Control, Error, Result};
 use crate::signal::strict_toml::{FORMAT, to_text};
 use crate::signal::units::engineering;
-use crate::signal::{Source, Warnings};
+use crate::signal::{Code, Diagnostics, Source};
 use crate::store::{Attachment, Capture};
 
 /// In amperes or volts, and for ten watts. A rail that is live reads more, and a probe's own knob
@@ -56,7 +56,7 @@ pub(super) fn read(
     wanted: &[Listed<'_>],
     scene: Scene,
     seconds: f64,
-    warnings: &mut Warnings,
+    diagnostics: &mut Diagnostics,
     control: &Control,
 ) -> Result<Vec<Level>> {
     let all = bench.instruments.iter().chain(&bench.references);
@@ -64,7 +64,7 @@ pub(super) fn read(
         .filter(|it| wanted.iter().any(|listed| listed.instrument.name == it.name))
         .cloned()
         .collect();
-    let levels = steady::read(bench, &instruments, scene, seconds, warnings, control)?;
+    let levels = steady::read(bench, &instruments, scene, seconds, diagnostics, control)?;
     Ok(wanted
         .iter()
         .filter_map(|listed| {
@@ -73,7 +73,7 @@ pub(super) fn read(
         .collect())
 }
 
-fn check_zero(level: &Level, warnings: &mut Warnings) -> Result<String> {
+fn check_zero(level: &Level, diagnostics: &mut Diagnostics) -> Result<String> {
     let (_, stderr) = level.value()?;
     let value = level.nominal.apply(level.output);
     let finding = format!(
@@ -90,12 +90,19 @@ fn check_zero(level: &Level, warnings: &mut Warnings) -> Result<String> {
              first",
         ));
     } else if size > USUAL_ZERO {
-        warnings.add(format!("{finding}; if a current was flowing, this zero is wrong"));
+        diagnostics.add(
+            Code::CalibrationStep,
+            format!("{finding}; if a current was flowing, this zero is wrong"),
+        );
     }
     Ok(finding)
 }
 
-fn bound_drift(path: &Path, levels: &[Level], warnings: &mut Warnings) -> Result<Vec<ZeroDrift>> {
+fn bound_drift(
+    path: &Path,
+    levels: &[Level],
+    diagnostics: &mut Diagnostics,
+) -> Result<Vec<ZeroDrift>> {
     let capture = Capture::open(path)?;
     let mut all: Drifts = capture
         .attachment(Attachment::ZeroDrift)?
@@ -136,7 +143,10 @@ fn bound_drift(path: &Path, levels: &[Level], warnings: &mut Warnings) -> Result
     all.channels.dedup_by(|a, b| a.channel == b.channel);
     let began = capture.manifest().created_utc.parse::<jiff::Timestamp>();
     if began.is_ok_and(|began| calibration::now().duration_since(began).as_hours() > 48) {
-        warnings.add("the capture is days old, so this says little of the drift during its run");
+        diagnostics.add(
+            Code::CalibrationStep,
+            "the capture is days old, so this says little of the drift during its run",
+        );
     }
     let text = to_text("The probes' zeros after the run", &Drifts { format: Some(FORMAT), ..all })?;
     Attachment::ZeroDrift.write(capture.root_to_change()?, &text, true).map(|()| drifts)
@@ -144,11 +154,11 @@ fn bound_drift(path: &Path, levels: &[Level], warnings: &mut Warnings) -> Result
 
 /// Reads channels that have nothing to measure, and takes that for their zero from now on.
 pub fn probe_zero(request: &ProbeZero, control: &Control) -> Result<Probes> {
-    let (bench, mut warnings, mut step) =
-        (Bench::load(&request.bench)?, Warnings::default(), Probes::default());
+    let (bench, mut diagnostics, mut step) =
+        (Bench::load(&request.bench)?, Diagnostics::default(), Probes::default());
     let files =
         request.capture.is_none().then(|| Files::new(&request.bench, &bench)).transpose()?;
-    let all = list(&bench, &mut Warnings::default())?;
+    let all = list(&bench, &mut Diagnostics::default())?;
     let mut wanted =
         request.channels.iter().map(|name| find(&all, name)).collect::<Result<Vec<_>>>()?;
     if wanted.is_empty() {
@@ -169,9 +179,9 @@ pub fn probe_zero(request: &ProbeZero, control: &Control) -> Result<Probes> {
         applied: wanted.iter().map(nothing).collect(),
         ..Scene::steady(&bench, moment, 0.0, "zero")
     };
-    let levels = read(&bench, &wanted, scene, request.seconds, &mut warnings, control)?;
+    let levels = read(&bench, &wanted, scene, request.seconds, &mut diagnostics, control)?;
     step.found =
-        levels.iter().map(|level| check_zero(level, &mut warnings)).collect::<Result<_>>()?;
+        levels.iter().map(|level| check_zero(level, &mut diagnostics)).collect::<Result<_>>()?;
     step.simulated = levels.iter().any(|level| level.simulated);
     if let Some(mut files) = files {
         for (listed, level) in wanted.iter().zip(&levels) {
@@ -181,11 +191,11 @@ pub fn probe_zero(request: &ProbeZero, control: &Control) -> Result<Probes> {
                 output: level.output,
                 stderr: level.stderr,
             };
-            files.entry(listed, level, &mut warnings)?.set_zero(zero);
+            files.entry(listed, level, &mut diagnostics)?.set_zero(zero);
         }
         files.save(&mut step.found)?;
     } else if let Some(capture) = &request.capture {
-        step.drifts = bound_drift(capture, &levels, &mut warnings)?;
+        step.drifts = bound_drift(capture, &levels, &mut diagnostics)?;
         let moved = |(it, level): (&ZeroDrift, &Level)| {
             format!(
                 "the zero of {} has moved by {}",
@@ -195,16 +205,16 @@ pub fn probe_zero(request: &ProbeZero, control: &Control) -> Result<Probes> {
         };
         step.found = step.drifts.iter().zip(&levels).map(moved).collect();
     }
-    report(&request.bench, step, warnings)
+    report(&request.bench, step, diagnostics)
 }
 
 /// Reads the bench while the target is on, and corrects `reversed` in its file for each probe that
 /// reads backwards.
 pub fn probe_polarity(path: impl AsRef<Path>, control: &Control) -> Result<Probes> {
-    let (bench, mut warnings, mut step) =
-        (Bench::load(path.as_ref())?, Warnings::default(), Probes::default());
+    let (bench, mut diagnostics, mut step) =
+        (Bench::load(path.as_ref())?, Diagnostics::default(), Probes::default());
     let (mut files, mut wanted) =
-        (Files::new(path.as_ref(), &bench)?, list(&bench, &mut Warnings::default())?);
+        (Files::new(path.as_ref(), &bench)?, list(&bench, &mut Diagnostics::default())?);
     // A meter's voltage has no `reversed` of its own.
     wanted.retain(|it| {
         !it.instrument.is_reference && (it.unit() != "V" || it.instrument.profile.scan.is_some())
@@ -214,7 +224,7 @@ pub fn probe_polarity(path: impl AsRef<Path>, control: &Control) -> Result<Probe
         &wanted,
         Scene::steady(&bench, Moment::Calibration, 0.0, "polarity"),
         1.0,
-        &mut warnings,
+        &mut diagnostics,
         control,
     )?;
     for (listed, level) in wanted.iter().zip(&levels) {
@@ -224,12 +234,13 @@ pub fn probe_polarity(path: impl AsRef<Path>, control: &Control) -> Result<Probe
         );
         let reading = format!("{} reads {}", level.address(), engineering(value, level.unit()));
         if value.abs() < least || value.is_nan() {
-            warnings.add(format!(
-                "{reading}, too little to show its polarity; put a load on that rail"
-            ));
+            diagnostics.add(
+                Code::CalibrationStep,
+                format!("{reading}, too little to show its polarity; put a load on that rail"),
+            );
             continue;
         }
-        files.entry(listed, level, &mut warnings)?.polarity_date = Some(calibration::now());
+        files.entry(listed, level, &mut diagnostics)?.polarity_date = Some(calibration::now());
         let reversed = listed.instrument.wire_at(listed.input).is_some_and(|wire| !wire.reversed);
         if value < 0.0 {
             files.set_reversed(listed, reversed);
@@ -242,5 +253,5 @@ pub fn probe_polarity(path: impl AsRef<Path>, control: &Control) -> Result<Probe
     }
     step.simulated = levels.iter().any(|level| level.simulated);
     files.save(&mut step.found)?;
-    report(path.as_ref(), step, warnings)
+    report(path.as_ref(), step, diagnostics)
 }

@@ -4,7 +4,7 @@ use super::Study;
 use crate::jobs::placing::{self, Basis};
 use crate::jobs::sensor::align::align_open;
 use crate::jobs::{Align, Control, ErrorKind, Result};
-use crate::signal::{ClockTie, EVENT_CLOCK, Source, Ties, Warnings, to_ns};
+use crate::signal::{ClockTie, Code, Diagnostics, EVENT_CLOCK, Source, Ties, to_ns};
 
 #[derive(Debug, Clone)]
 pub struct Axis {
@@ -65,7 +65,7 @@ fn correlated(
 }
 
 impl Axes {
-    pub fn of(study: &Study, warnings: &mut Warnings, control: &Control) -> Result<Self> {
+    pub fn of(study: &Study, diagnostics: &mut Diagnostics, control: &Control) -> Result<Self> {
         let (capture, contents, curves) =
             (&study.capture, study.capture.contents(), study.curves()?);
         let extents_ns = Vec::from_iter(
@@ -135,7 +135,7 @@ impl Axes {
                         "cannot be placed on the common time axis, and has only its own times",
                     ),
                 };
-                warnings.add(format!("`{}` {doubt}", about.name));
+                diagnostics.add(Code::ClockAssumed, format!("`{}` {doubt}", about.name));
                 axis = basis.map(|basis| Axis::through(moment, basis));
             }
             streams.push(axis);

@@ -10,7 +10,7 @@ use crate::dataset::{Package, differences};
 use crate::formats::file_name;
 use crate::jobs::analyze::Choices;
 use crate::jobs::{Analyze, Control, ErrorKind, Result, Verified};
-use crate::signal::Warnings;
+use crate::signal::{Code, Diagnostics};
 use crate::store::{
     CAPTURES, Capture, EVENTS_TABLE, ParquetFile, captures_in, refuse_changed_line_endings,
 };
@@ -41,7 +41,7 @@ fn recompute(root: &Path, found: &mut Vec<String>, control: &Control) -> Result<
         )?;
     }
     let of_events = std::mem::take(found);
-    let tables = tables.finish(&mut Warnings::default(), control).0;
+    let tables = tables.finish(&mut Diagnostics::default(), control).0;
     for (table, _, rows) in &tables {
         energies += rows.column_by_name("energy_j").map_or(0, |it| it.len() - it.null_count());
         compare(root, table, rows, found)?;
@@ -59,8 +59,8 @@ fn recompute(root: &Path, found: &mut Vec<String>, control: &Control) -> Result<
 }
 
 pub fn check_dataset(root: &Path, control: &Control) -> Result<Verified> {
-    let (package, mut warnings, mut differing) =
-        (Package::read(root)?, Warnings::default(), Vec::new());
+    let (package, mut diagnostics, mut differing) =
+        (Package::read(root)?, Diagnostics::default(), Vec::new());
     refuse_changed_line_endings(root)?;
     let mut faults = package.check_sums(root, control)?;
     let mut verified = Verified {
@@ -70,6 +70,7 @@ pub fn check_dataset(root: &Path, control: &Control) -> Result<Verified> {
         files: Some(package.files()),
         energies: None,
         warnings: Vec::new(),
+        diagnostics: Diagnostics::default(),
     };
     let mut check = || -> Result<()> {
         verified.energies = Some(recompute(root, &mut differing, control)?);
@@ -78,7 +79,7 @@ pub fn check_dataset(root: &Path, control: &Control) -> Result<Verified> {
             verified.batches += capture.verify(control)?;
             verified.complete &= capture.is_complete();
             verified.simulated |= capture.manifest().simulated;
-            warnings.add_all(capture.warnings().into_list());
+            diagnostics.extend(capture.diagnostics());
         }
         Ok(())
     };
@@ -89,10 +90,10 @@ pub fn check_dataset(root: &Path, control: &Control) -> Result<Verified> {
     if let Some(version) =
         package.other_method().filter(|_| faults.is_empty() && !differing.is_empty())
     {
-        warnings.add(format!(
-            "version {version} made it, and this one's analysis differs: {}",
-            differing[0]
-        ));
+        diagnostics.add(
+            Code::OtherVersion,
+            format!("version {version} made it, and this one's analysis differs: {}", differing[0]),
+        );
         differing.clear();
     }
     faults.extend(differing);
@@ -106,7 +107,10 @@ pub fn check_dataset(root: &Path, control: &Control) -> Result<Verified> {
             .error(cause, "get the dataset again, or export it again from its captures"));
     }
     if let Some(file) = package.unlisted(root)?.first() {
-        warnings.add(format!("{file} is not part of the dataset, and nothing vouches for it"));
+        diagnostics.add(
+            Code::Unvouched,
+            format!("{file} is not part of the dataset, and nothing vouches for it"),
+        );
     }
-    Ok(Verified { warnings: warnings.into_list(), ..verified })
+    Ok(Verified { warnings: diagnostics.warnings(), diagnostics, ..verified })
 }

@@ -9,7 +9,7 @@ use crate::analysis::sensors::Series;
 use crate::jobs::model::estimator::ESTIMATES;
 use crate::jobs::sensor::channels::kind_by_name;
 use crate::jobs::{Control, Result};
-use crate::signal::{Reading, Source, Summary, Warnings, to_ns};
+use crate::signal::{Code, Diagnostics, Reading, Source, Summary, to_ns};
 use crate::store::Attachment;
 
 /// What an energy rests on.
@@ -71,12 +71,12 @@ impl Study {
         self.evident_source(power).or(self.choices.measured_by).unwrap_or(EnergySource::Meter)
     }
 
-    pub(super) fn warn_of_labels(&self, warnings: &mut Warnings) -> Result<()> {
+    pub(super) fn warn_of_labels(&self, diagnostics: &mut Diagnostics) -> Result<()> {
         let curves =
             self.curves()?.into_iter().filter(|it| self.evident_source(&it.power).is_none());
         let unknown = Vec::from_iter(curves.map(|it| it.power.address));
         if !unknown.is_empty() && self.choices.measured_by.is_none() {
-            warnings.add(format!(
+            diagnostics.add(Code::Assumed, format!(
                 "nothing says what measured {}, so it is labelled as a meter; --measured-by says \
                  so, or otherwise",
                 unknown.join(", ")

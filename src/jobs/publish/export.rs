@@ -8,7 +8,7 @@ use super::tables::Tables;
 use super::{EnergySource, Study, perfetto};
 use crate::dataset::{Credits, Disclosure, EXAMPLE, GIT_ATTRIBUTES, Package, Privacy, Shelf};
 use crate::jobs::{Analyze, Control, Error, Result};
-use crate::signal::Warnings;
+use crate::signal::{Code, Diagnostics};
 use crate::store::{Capture, Destination, FileNames, Inputs, Summing, captures_in, put};
 
 /// What [`export`] writes.
@@ -88,6 +88,8 @@ pub struct Exported {
     pub disclosure: Disclosure,
     /// Reasons for caution.
     pub warnings: Vec<String>,
+    /// The warnings and the notes, each with its code and remedy.
+    pub diagnostics: Diagnostics,
 }
 
 /// What [`export`] would publish.
@@ -99,6 +101,8 @@ pub struct ExportPreview {
     pub disclosure: Disclosure,
     /// Reasons for caution.
     pub warnings: Vec<String>,
+    /// The warnings and the notes, each with its code and remedy.
+    pub diagnostics: Diagnostics,
 }
 
 /// The captures that are named, and how their text is treated.
@@ -138,8 +142,8 @@ fn write_dataset(
 ) -> Result<Exported> {
     let (mut shelf, mut tables, mut card) =
         (Shelf::new(root, request.csv), Tables::default(), Card::default());
-    let (mut exported, mut warnings, mut taken) =
-        (Exported::default(), Warnings::default(), FileNames::default());
+    let (mut exported, mut diagnostics, mut taken) =
+        (Exported::default(), Diagnostics::default(), FileNames::default());
     exported.disclosure = own_text(request, paths, privacy);
     // In the order of their folders, whatever order they were named in.
     let mut named = Vec::from_iter(paths.iter().map(|it| (privacy.name(&name_of(it)), it)));
@@ -156,23 +160,27 @@ fn write_dataset(
         tables.add(&study, control)?;
         card.add(&study, control)?;
         let prefix = if paths.len() > 1 { format!("{}: ", study.name) } else { String::new() };
-        study.warnings.iter().for_each(|it| warnings.add(format!("{prefix}{it}")));
+        study
+            .diagnostics
+            .iter()
+            .for_each(|it| diagnostics.push(it.reworded(|message| format!("{prefix}{message}"))));
         exported.simulated |= study.is_simulated();
         exported.disclosure.merge(study.disclosure);
         exported.captures.push(study.name);
     }
-    let mut of_tables = Warnings::default();
+    let mut of_tables = Diagnostics::default();
     let (tables, splits) = tables.finish(&mut of_tables, control);
     tables.iter().try_for_each(|(path, about, rows)| shelf.add(path, about, rows))?;
-    let (credits, of_tables) = (&request.credits, of_tables.into_list());
+    let (credits, of_tables) = (&request.credits, of_tables);
     let title = card::title(credits, &exported.captures);
-    let text = card.finish(credits, &title, &shelf.written, &splits, &of_tables);
+    let text = card.finish(credits, &title, &shelf.written, &splits, &of_tables.warnings());
     put(&root.join("README.md"), text.as_bytes(), false)?;
     put(&root.join("example.py"), EXAMPLE.as_bytes(), false)?;
     put(&root.join(GIT_ATTRIBUTES.0), GIT_ATTRIBUTES.1.as_bytes(), false)?;
-    warnings.add_all(of_tables);
+    diagnostics.extend(of_tables);
     if credits.license.is_none() {
-        warnings.add(
+        diagnostics.add(
+            Code::NoLicence,
             "the dataset states no licence, so nobody may reuse it; give --license, such as \
              CC-BY-4.0",
         );
@@ -183,7 +191,8 @@ fn write_dataset(
         files: files.into_iter().map(|it| it.0).collect(),
         bytes,
         sha256,
-        warnings: warnings.into_list(),
+        warnings: diagnostics.warnings(),
+        diagnostics,
         ..exported
     })
 }
@@ -201,11 +210,11 @@ fn write_trace(
         ));
     };
     let study = Study::prepare(path, &request.analyze, request.measured_by, privacy, control)?;
-    let (out, mut warnings) = (&request.out, study.warnings.clone());
+    let (out, mut diagnostics) = (&request.out, study.diagnostics.clone());
     let (mut bytes, mut sha256) = Default::default();
     request.inputs().write_output_with(out, request.force, |file| {
         let mut summing = Summing::new(file);
-        warnings.extend(perfetto::write(&study, &mut summing, out, control)?);
+        diagnostics.extend(perfetto::write(&study, &mut summing, out, control)?);
         (bytes, sha256) = summing.finish();
         Ok(())
     })?;
@@ -219,7 +228,8 @@ fn write_trace(
         files: vec![crate::formats::file_name(out)],
         bytes,
         sha256,
-        warnings,
+        warnings: diagnostics.warnings(),
+        diagnostics,
     })
 }
 
@@ -249,12 +259,13 @@ pub fn export(request: &Export, control: &Control) -> Result<Exported> {
 /// no text of its capture beyond this.
 pub fn export_preview(request: &Export, control: &Control) -> Result<ExportPreview> {
     let (paths, privacy) = sources(request)?;
-    let (mut disclosure, mut warnings) = (own_text(request, &paths, &privacy), Warnings::default());
+    let (mut disclosure, mut diagnostics) =
+        (own_text(request, &paths, &privacy), Diagnostics::default());
     for (done, path) in paths.iter().enumerate() {
         control.step("reading the text", done, paths.len())?;
         let (capture, _, of_capture) = Study::screened(path, &request.analyze, &privacy)?;
         disclosure.merge(of_capture);
-        warnings.add_all(capture.warnings().into_list());
+        diagnostics.extend(capture.diagnostics());
     }
-    Ok(ExportPreview { disclosure, warnings: warnings.into_list() })
+    Ok(ExportPreview { disclosure, warnings: diagnostics.warnings(), diagnostics })
 }

@@ -15,6 +15,7 @@ use crate::jobs::{
     model_validate,
 };
 use crate::report::{Chart, Page, Style};
+use crate::signal::{Diagnostic, Diagnostics};
 use crate::store::Capture;
 use crate::view::circuit::pictures_of;
 use crate::view::models::workloads;
@@ -130,7 +131,13 @@ impl Study {
                 format!("{address} reads the gain times the power, plus the offset."),
                 &report,
             );
-            page.list(report.warnings.iter().filter(|it| !self.warnings.contains(it)).cloned());
+            page.list(
+                report
+                    .diagnostics
+                    .iter()
+                    .filter(|it| !self.diagnostics.contains(it))
+                    .map(|it| it.message.clone()),
+            );
             let readings = &report.picture.readings;
             let points = Vec::from_iter(
                 spread(readings.len(), MAX_POINTS)
@@ -155,18 +162,22 @@ impl Study {
         model: &Path,
         privacy: &Privacy,
         control: &Control,
-    ) -> Result<Vec<String>> {
+    ) -> Result<Diagnostics> {
         let found = model_validate(
             &ModelValidate::new(Predicted::Model(model.to_owned()), self.capture.root()),
             control,
         )?;
         let public = |texts: &[String]| Vec::from_iter(texts.iter().map(|it| privacy.name(it)));
         // The model read the capture as it is stored, whose warnings may quote what is withheld.
-        let stored = Capture::open(self.capture.root())?.warnings().into_list();
-        let mut warnings = found.warnings.clone();
-        warnings.retain(|warning| !stored.iter().any(|it| warning.contains(it)));
-        let mut warnings = public(&warnings);
-        warnings.retain(|it| !self.warnings.contains(it));
+        let stored = Capture::open(self.capture.root())?.diagnostics();
+        let is_own =
+            |it: &&Diagnostic| !stored.iter().any(|kept| it.message.contains(&kept.message));
+        let own = found
+            .diagnostics
+            .iter()
+            .filter(is_own)
+            .map(|it| it.reworded(|text| privacy.name(text)));
+        let diagnostics = Diagnostics::from_iter(own.filter(|it| !self.diagnostics.contains(it)));
         page.heading(format!("The model {}", privacy.name(&crate::formats::file_name(model))));
         page.paragraph(
             "Its errors against this capture's default power. Only those on held-out workloads \
@@ -177,7 +188,7 @@ impl Study {
         {
             page.table(&sheet.headings, 1, sheet.rows.iter().map(|it| public(it)));
         }
-        page.list(warnings.clone());
+        page.list(diagnostics.iter().map(|it| it.message.clone()));
         let points = Vec::from_iter(
             spread(found.points.len(), MAX_POINTS)
                 .map(|it| [found.points[it].power_w, found.points[it].predicted_w]),
@@ -187,6 +198,6 @@ impl Study {
                 .with("rows", Style::Points, points.clone())
                 .with("a perfect model", Style::Line, diagonal(&points)),
         );
-        Ok(warnings)
+        Ok(diagnostics)
     }
 }

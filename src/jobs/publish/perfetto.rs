@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::Study;
 use crate::jobs::{Control, Result};
-use crate::signal::{KERNEL, OnFile, Source, seconds_between, units};
+use crate::signal::{Code, Diagnostics, KERNEL, OnFile, Source, seconds_between, units};
 
 /// Of each power. Perfetto holds a whole JSON trace in a browser's memory.
 const MAX_VALUES: u64 = 1_000_000;
@@ -91,8 +91,9 @@ pub fn write(
     file: impl Write,
     out: &Path,
     control: &Control,
-) -> Result<Vec<String>> {
-    let (capture, curves, mut warnings) = (&study.capture, study.curves()?, Vec::new());
+) -> Result<Diagnostics> {
+    let (capture, curves, mut diagnostics) =
+        (&study.capture, study.curves()?, Diagnostics::default());
     let placed_ns = |stream: usize| {
         let axis = study.axes.streams[stream].as_ref()?;
         Some(capture.extent_ns(stream).ok()?.map(|it| axis.place(it)))
@@ -109,8 +110,7 @@ pub fn write(
         Trace { file: BufWriter::new(file), origin_ns, written: Ok(()), tracks: Vec::new() };
     let mark = if study.is_simulated() { " (SIMULATED)" } else { "" };
     let process = |pid, name: String| json!({ "ph": "M", "name": "process_name", "pid": pid, "args": { "name": name + mark } });
-    let about =
-        json!({ "axis_origin_s": seconds_between(0, origin_ns), "warnings": study.warnings });
+    let about = json!({ "axis_origin_s": seconds_between(0, origin_ns), "warnings": study.diagnostics.warnings() });
     let target = process(TARGET, format!("1 Kernels of {}", study.name));
     trace.written = write!(
         trace.file,
@@ -129,9 +129,12 @@ pub fn write(
         };
         if bin_ns > 0 {
             let length = units::engineering(seconds_between(0, bin_ns), "s");
-            warnings.push(format!(
-                "{address} is in the trace as means over {length}; a dataset has every sample"
-            ));
+            diagnostics.add(
+                Code::Thinned,
+                format!(
+                    "{address} is in the trace as means over {length}; a dataset has every sample"
+                ),
+            );
         }
         let (name, mut gap_ns) = (json!(format!("{address} ({})", curve.source.name())), None);
         study.for_each_bin(curve, bin_ns, control, |[time_ns, _], summary| {
@@ -158,5 +161,5 @@ pub fn write(
         .and_then(|()| file.write_all(b"\n]}\n"))
         .and_then(|()| file.flush())
         .on_file("write", out)?;
-    Ok(warnings)
+    Ok(diagnostics)
 }

@@ -10,7 +10,7 @@ use crate::calibration::{Certificate, CertifiedChannel};
 use crate::jobs::sensor::certified;
 use crate::jobs::{Result, SensorReport};
 use crate::report::Page;
-use crate::signal::Warnings;
+use crate::signal::Diagnostics;
 use crate::store::Attachment;
 use crate::view::numbers::{significant, with_doubt};
 
@@ -142,7 +142,7 @@ impl Study {
             add_sensor_report(
                 page,
                 introduction,
-                &SensorReport::new(certificate, None, Warnings::default()),
+                &SensorReport::new(certificate, None, Diagnostics::default()),
             );
         }
         Ok(())

@@ -6,6 +6,7 @@ use super::{EnergySource, Study, card};
 use crate::dataset::{Credits, Privacy};
 use crate::jobs::{Analyze, Control, Result};
 use crate::report::Page;
+use crate::signal::Diagnostics;
 use crate::store::Capture;
 
 /// What [`report`] reports on.
@@ -51,6 +52,8 @@ pub struct Reported {
     pub methods: String,
     /// Reasons for caution, which the report lists too.
     pub warnings: Vec<String>,
+    /// The warnings and the notes, each with its code and remedy.
+    pub diagnostics: Diagnostics,
 }
 
 /// Writes one HTML file that needs nothing else: results, traces, the evidence for them, and a
@@ -65,7 +68,7 @@ pub fn report(request: &Report, control: &Control) -> Result<Reported> {
         [Capture::open(path)].into_iter(),
     )?;
     let study = Study::prepare(path, &request.analyze, request.measured_by, &privacy, control)?;
-    let (mut page, mut warnings) = (Page::default(), study.warnings.clone());
+    let (mut page, mut diagnostics) = (Page::default(), study.diagnostics.clone());
     let made = format!("Captured {}", study.capture.manifest().created_utc);
     let byline = [
         Some(credits.authors.join(", ")),
@@ -93,7 +96,7 @@ pub fn report(request: &Report, control: &Control) -> Result<Reported> {
     study.add_certificates(&mut page)?;
     study.add_sensor_findings(&mut page, control)?;
     if let Some(model) = &request.model {
-        warnings.extend(study.add_model_findings(&mut page, model, &privacy, control)?);
+        diagnostics.extend(study.add_model_findings(&mut page, model, &privacy, control)?);
     }
     page.heading("How it was made");
     page.depth = 1;
@@ -105,6 +108,7 @@ pub fn report(request: &Report, control: &Control) -> Result<Reported> {
         out: request.out.clone(),
         bytes: html.len() as u64,
         methods: study.methods()?,
-        warnings,
+        warnings: diagnostics.warnings(),
+        diagnostics,
     })
 }

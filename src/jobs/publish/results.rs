@@ -78,9 +78,9 @@ fn exclusions(analysis: &Analysis) -> impl Iterator<Item = Vec<String>> {
 
 impl Study {
     pub fn add_cautions(&self, page: &mut Page) {
-        if !self.warnings.is_empty() {
+        if !self.diagnostics.is_empty() {
             page.heading("Cautions");
-            page.list(self.warnings.iter().cloned());
+            page.list(self.diagnostics.iter().map(|it| it.message.clone()));
         }
     }
 

@@ -14,7 +14,7 @@ use crate::jobs::sensor::certified;
 use crate::jobs::summarize::summarize_open;
 use crate::jobs::{Analysis, Analyze, Control, Error, ErrorKind, Info, Result, Summary};
 use crate::signal::strict_toml::Document;
-use crate::signal::{Source, Storage, Warnings};
+use crate::signal::{Code, Diagnostic, Diagnostics, Source, Storage};
 use crate::store::{Attachment, Capture};
 
 pub enum Results {
@@ -34,7 +34,7 @@ pub struct Study {
     pub evidence: Evidence,
     pub info: Info,
     pub axes: Axes,
-    pub warnings: Vec<String>,
+    pub diagnostics: Diagnostics,
     /// What it has of the capture's free text, if it is to be published.
     pub disclosure: Disclosure,
 }
@@ -63,10 +63,10 @@ impl Results {
         })
     }
 
-    pub fn warnings(&self) -> &[String] {
+    pub fn diagnostics(&self) -> &[Diagnostic] {
         match self {
-            Self::Kernels(analysis) => &analysis.warnings,
-            Self::Command(summary) => &summary.warnings,
+            Self::Kernels(analysis) => &analysis.diagnostics,
+            Self::Command(summary) => &summary.diagnostics,
             Self::None(_) => &[],
         }
     }
@@ -92,7 +92,7 @@ impl Study {
             certified::Certified::all(
                 &mut Capture::open(path)?,
                 &request.certificates,
-                &mut Warnings::default(),
+                &mut Diagnostics::default(),
             )?;
             let text = certified::to_text(&certified::read(&request.certificates)?)?;
             capture.amendments.attachments.insert(Attachment::SensorCertificates, text);
@@ -151,12 +151,13 @@ impl Study {
             }
             other => other?,
         };
-        let mut warnings = Warnings::default();
-        warnings.add_all(results.warnings().iter().chain(&info.warnings));
+        let mut diagnostics = Diagnostics::default();
+        diagnostics.extend(results.diagnostics().iter().chain(&info.diagnostics));
         if let Results::None(error) = &results
             && !info.events.is_empty()
         {
-            warnings.add(format!("no kernel has an energy: {}", error.in_one_line()));
+            diagnostics
+                .add(Code::NoEnergy, format!("no kernel has an energy: {}", error.in_one_line()));
         }
         let circuit = applied_circuit(&capture)?;
         let mut study = Self {
@@ -168,12 +169,12 @@ impl Study {
             evidence,
             info,
             axes: Axes::default(),
-            warnings: Vec::new(),
+            diagnostics: Diagnostics::default(),
             disclosure: Disclosure::default(),
         };
-        study.axes = Axes::of(&study, &mut warnings, control)?;
-        study.warn_of_labels(&mut warnings)?;
-        Ok(Self { warnings: warnings.into_list(), ..study })
+        study.axes = Axes::of(&study, &mut diagnostics, control)?;
+        study.warn_of_labels(&mut diagnostics)?;
+        Ok(Self { diagnostics, ..study })
     }
 
     pub fn analysis(&self) -> Option<&Analysis> {

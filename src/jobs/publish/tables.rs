@@ -16,7 +16,7 @@ use crate::jobs::model::table::{self, Piece, workload_of};
 use crate::jobs::{
     Analysis, Control, Figures, Kernel, ModelTable, Region, Result, SensorEnergy, Summary,
 };
-use crate::signal::{Column, Source, Warnings, seconds_between};
+use crate::signal::{Code, Column, Diagnostics, Source, seconds_between};
 use crate::store::sha256;
 
 /// The shares of the workloads that test and that validate.
@@ -351,7 +351,7 @@ impl Tables {
     /// Those that have rows, and the splits.
     pub fn finish(
         self,
-        warnings: &mut Warnings,
+        diagnostics: &mut Diagnostics,
         control: &Control,
     ) -> (Vec<Table>, Vec<(String, &'static str)>) {
         let (mut workloads, mut model, mut split_rows) =
@@ -359,15 +359,22 @@ impl Tables {
         let sources = Vec::from_iter(self.pieces.iter().filter_map(|it| it.source));
         let joined = match sources.first() {
             Some(first) if sources.iter().all(|it| it == first) => {
-                let joined = table::join(&self.pieces, &ModelTable::default(), warnings, control);
+                let joined =
+                    table::join(&self.pieces, &ModelTable::default(), diagnostics, control);
                 joined
                     .map_err(|error| {
-                        warnings.add(format!("there is no model table: {}", error.cause))
+                        diagnostics.add(
+                            Code::NoModelTable,
+                            format!("there is no model table: {}", error.cause),
+                        )
                     })
                     .ok()
             }
             Some(_) => {
-                warnings.add("there is no model table: the captures' energies have unlike sources");
+                diagnostics.add(
+                    Code::NoModelTable,
+                    "there is no model table: the captures' energies have unlike sources",
+                );
                 None
             }
             None => None,

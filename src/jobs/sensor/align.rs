@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::channels::{MAX_MEANS, Measured};
 use crate::analysis::sensor_fit::{Bounded, Fit, Updates};
 use crate::jobs::circuit::chosen_circuit;
-use crate::signal::{Control, Error, Result, Source, seconds_between};
+use crate::signal::{Code, Control, Diagnostics, Error, Result, Source, seconds_between};
 use crate::store::Capture;
 
 /// Which two powers [`align`] aligns.
@@ -62,6 +62,8 @@ pub struct Aligned {
     pub observations: usize,
     /// Reasons for caution.
     pub warnings: Vec<String>,
+    /// The warnings and the notes, each with its code and remedy.
+    pub diagnostics: Diagnostics,
 }
 
 /// Finds the offset and drift between two powers from their shapes alone, or refuses.
@@ -70,10 +72,11 @@ pub fn align(request: &Align, control: &Control) -> Result<Aligned> {
 }
 
 pub fn align_open(capture: &Capture, request: &Align, control: &Control) -> Result<Aligned> {
-    let mut warnings = capture.warnings();
-    let circuit = chosen_circuit(request.circuit.as_deref(), capture, &mut warnings)?;
-    let mut read =
-        |address: &str| Measured::read(capture, address, circuit.as_ref(), &mut warnings, control);
+    let mut diagnostics = capture.diagnostics();
+    let circuit = chosen_circuit(request.circuit.as_deref(), capture, &mut diagnostics)?;
+    let mut read = |address: &str| {
+        Measured::read(capture, address, circuit.as_ref(), &mut diagnostics, control)
+    };
     let (channel, reference) = (read(&request.channel)?, read(&request.reference)?);
     if channel.address == reference.address {
         return Err(Error::input(
@@ -99,23 +102,31 @@ pub fn align_open(capture: &Capture, request: &Align, control: &Control) -> Resu
     };
     let (drift_ppm, drift_u95_ppm) =
         Bounded::pair(fit.rate().filter(|_| !fit.is_poor()).map(drift));
-    fit.warn_if_thin(&mut warnings);
+    fit.warn_if_thin(&mut diagnostics);
     if fit.is_poor() {
-        warnings.add(format!(
-            "{} of {} values disagree, as after a step of a clock or with a stuck sensor; the \
+        diagnostics.add(
+            Code::Outliers,
+            format!(
+                "{} of {} values disagree, as after a step of a clock or with a stuck sensor; the \
              offset may hold for only part of the time",
-            fit.outliers().count(),
-            fit.updates.len()
-        ));
+                fit.outliers().count(),
+                fit.updates.len()
+            ),
+        );
     } else if drift_ppm.is_none() {
-        warnings
-            .add("the recording is too short, or changes too seldom, to show the clocks' drift");
+        diagnostics.add(
+            Code::DriftUnknown,
+            "the recording is too short, or changes too seldom, to show the clocks' drift",
+        );
     }
     if !updates.outruns_polls {
-        warnings.add(format!(
-            "{} holds its values, and any delay of its own is part of the offset",
-            slow.address
-        ));
+        diagnostics.add(
+            Code::ClockAssumed,
+            format!(
+                "{} holds its values, and any delay of its own is part of the offset",
+                slow.address
+            ),
+        );
     }
     Ok(Aligned {
         simulated: capture.contents().simulated,
@@ -129,6 +140,7 @@ pub fn align_open(capture: &Capture, request: &Align, control: &Control) -> Resu
         correlation: fit.correlation,
         overlap_s: last_s - first_s,
         observations: fit.updates.len(),
-        warnings: warnings.into_list(),
+        warnings: diagnostics.warnings(),
+        diagnostics,
     })
 }

@@ -11,7 +11,7 @@ use crate::analysis::sensor_fit::Correction;
 use crate::analysis::sensors::{Meter, Series};
 use crate::calibration::{SensorCertificate, SensorIdentity};
 use crate::signal::strict_toml::{self, Document, FORMAT};
-use crate::signal::{Error, Result, Source, Stream, Warnings, seconds_between};
+use crate::signal::{Code, Diagnostics, Error, Result, Source, Stream, seconds_between};
 use crate::store::{Attachment, Capture};
 
 #[derive(Serialize, Deserialize)]
@@ -115,11 +115,11 @@ impl Certified {
         capture: &mut Capture,
         raw: (usize, usize),
         certificate: SensorCertificate,
-        warnings: &mut Warnings,
+        diagnostics: &mut Diagnostics,
     ) -> Result<Self> {
         let series = Series { source: &*capture, stream: raw.0, channel: raw.1 };
         refuse_simulated(&certificate, capture.contents().simulated)?;
-        certificate.warn(&series.address(), &identity(capture, series)?, warnings);
+        certificate.warn(&series.address(), &identity(capture, series)?, diagnostics);
         let correction = Correction::new(series, &certificate)?;
         let stream = capture.add_derived(correction.stream.clone(), correction.rows());
         Ok(Self { certificate, raw, stream, correction: Rc::new(correction) })
@@ -130,7 +130,7 @@ impl Certified {
     pub fn all(
         capture: &mut Capture,
         paths: &[PathBuf],
-        warnings: &mut Warnings,
+        diagnostics: &mut Diagnostics,
     ) -> Result<Vec<Self>> {
         let mut apply = |capture: &mut Capture, certificates: Vec<SensorCertificate>| {
             // The measured card's sensors come first.
@@ -152,7 +152,7 @@ impl Certified {
             );
             raws.into_iter()
                 .zip(certificates)
-                .map(|(raw, it)| Self::new(capture, raw, it, warnings))
+                .map(|(raw, it)| Self::new(capture, raw, it, diagnostics))
                 .collect()
         };
         if !paths.is_empty() {
@@ -163,7 +163,10 @@ impl Certified {
             return Ok(Vec::new());
         }
         apply(capture, certificates).or_else(|error: Error| {
-            warnings.add(format!("the sensors are NOT corrected: {}", error.in_one_line()));
+            diagnostics.add(
+                Code::NotCorrected,
+                format!("the sensors are NOT corrected: {}", error.in_one_line()),
+            );
             Ok(Vec::new())
         })
     }
@@ -174,7 +177,7 @@ impl Certified {
         capture: &'a Capture,
         stretch_ns: (i64, i64),
         pad_s: f64,
-        warnings: &mut Warnings,
+        diagnostics: &mut Diagnostics,
     ) -> Result<Meter<'a>> {
         let series = |(stream, channel)| Series { source: capture, stream, channel };
         let raw = Meter::new(series(self.raw), None, stretch_ns, 0.0)?.channel;
@@ -187,7 +190,7 @@ impl Certified {
         if raw.energy.missing.is_some() {
             channel.energy = raw.energy;
         }
-        self.correction.warn_of_readings(stretch_ns.0, stretch_ns.1, warnings);
+        self.correction.warn_of_readings(stretch_ns.0, stretch_ns.1, diagnostics);
         Ok(meter)
     }
 
@@ -195,9 +198,9 @@ impl Certified {
         &self,
         capture: &Capture,
         stretch_ns: (i64, i64),
-        warnings: &mut Warnings,
+        diagnostics: &mut Diagnostics,
     ) -> Result<CorrectedSensor> {
-        let channel = self.meter(capture, stretch_ns, 0.0, warnings)?.channel;
+        let channel = self.meter(capture, stretch_ns, 0.0, diagnostics)?.channel;
         let (duration_s, energy) = (seconds_between(stretch_ns.0, stretch_ns.1), channel.energy);
         Ok(CorrectedSensor {
             name: channel.name,

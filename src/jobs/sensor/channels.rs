@@ -11,7 +11,7 @@ use crate::analysis::trace::Trace;
 use crate::calibration::{Circuit, SensorIdentity};
 use crate::jobs::analyze::{add_to_budget, check_power};
 use crate::signal::{
-    Column, Control, Error, Reading, Result, SensorKind, Source, Stream, Warnings, nearest,
+    Code, Column, Control, Diagnostics, Error, Reading, Result, SensorKind, Source, Stream, nearest,
 };
 use crate::store::Capture;
 
@@ -116,7 +116,7 @@ pub struct Measured {
 fn binned(
     capture: &Capture,
     power: &Power,
-    warnings: &mut Warnings,
+    diagnostics: &mut Diagnostics,
     control: &Control,
 ) -> Result<Reference> {
     let traces = Trace::spans(capture, power)?;
@@ -131,11 +131,14 @@ fn binned(
         )
     })?;
     if traces.len() > 1 {
-        warnings.add(format!(
-            "losses of unknown length cut {} into {} spans, and only the longest is used",
-            power.address,
-            traces.len()
-        ));
+        diagnostics.add(
+            Code::Gaps,
+            format!(
+                "losses of unknown length cut {} into {} spans, and only the longest is used",
+                power.address,
+                traces.len()
+            ),
+        );
     }
     let (segments, mut clips) = (&capture.contents().streams[power.stream].segments, false);
     capture.for_each_info(power.stream, 0, &mut |info| {
@@ -147,10 +150,13 @@ fn binned(
         clips |= power.rails.iter().flat_map(|rail| rail.channels()).any(is_clipped);
     })?;
     if clips {
-        warnings.add(format!(
-            "{} clips, and reads too low there; `info` shows which input needs a wider range",
-            power.address
-        ));
+        diagnostics.add(
+            Code::Clipped,
+            format!(
+                "{} clips, and reads too low there; `info` shows which input needs a wider range",
+                power.address
+            ),
+        );
     }
     Reference::of_trace(longest, control)
 }
@@ -160,17 +166,14 @@ impl Measured {
         capture: &Capture,
         address: &str,
         circuit: Option<&Circuit>,
-        warnings: &mut Warnings,
+        diagnostics: &mut Diagnostics,
         control: &Control,
     ) -> Result<Self> {
         let series = stored(capture, address)
             .filter(|it| address.contains(':') || it.about().name != "power");
         let powers = match series {
             Some(series) if series.is_counter() => Vec::new(),
-            _ => Power::resolve(capture.contents(), address, circuit).map_err(|mut error| {
-                error.remedy = error.remedy.replace("--power ", "");
-                error
-            })?,
+            _ => Power::resolve(capture.contents(), address, circuit)?,
         };
         if let Some(series) = series {
             let is_long = capture.summaries(series.stream)?[series.channel].present > MAX_SAMPLES;
@@ -185,10 +188,10 @@ impl Measured {
                 });
             }
         }
-        let mut reference = binned(capture, &powers[0], warnings, control)?;
+        let mut reference = binned(capture, &powers[0], diagnostics, control)?;
         let first = Updates::of_means(&reference, MAX_MEANS);
         for power in &powers[1..] {
-            let more = binned(capture, power, warnings, control)?;
+            let more = binned(capture, power, diagnostics, control)?;
             reference = reference.plus(
                 &more,
                 Fit::of_powers(&first, &more, [&powers[0].address, &power.address], control)?
@@ -215,15 +218,15 @@ impl Quality {
         capture: &Capture,
         powers: &[Power],
         circuit: Option<&Circuit>,
-        warnings: &mut Warnings,
+        diagnostics: &mut Diagnostics,
     ) -> Result<Self> {
         let (mut budget, mut rails_w) = (Budget::new(Some(0.0)), Vec::new());
         for power in powers {
-            let summaries = check_power(capture, power, warnings)?;
+            let summaries = check_power(capture, power, diagnostics)?;
             rails_w.extend(power.rails.iter().map(|rail| {
                 Power { rails: vec![rail.clone()], ..power.clone() }.mean_w(&summaries)
             }));
-            add_to_budget(&mut budget, capture, power, summaries, warnings)?;
+            add_to_budget(&mut budget, capture, power, summaries, diagnostics)?;
         }
         if powers.is_empty() {
             budget.add_unknown("calibration");
@@ -239,7 +242,7 @@ impl Quality {
             }
         };
         Ok(Self {
-            coverage: Coverage::of(capture, powers, circuit, &mut Warnings::default())?,
+            coverage: Coverage::of(capture, powers, circuit, &mut Diagnostics::default())?,
             gain_u95: u95_w(1e9) / 1e9,
             offset_u95_w: u95_w(1e-9),
             is_checked: budget.notes.unchecked.is_empty(),

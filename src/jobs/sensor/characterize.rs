@@ -9,7 +9,7 @@ use crate::calibration::{SensorCertificate, SensorIdentity, SensorReference};
 use crate::formats::{DecimalMark, Phases};
 use crate::jobs::circuit::chosen_circuit;
 use crate::signal::{
-    Control, Error, ErrorKind, Result, SensorKind, Source, Warnings, seconds_between,
+    Code, Control, Diagnostics, Error, ErrorKind, Result, SensorKind, Source, seconds_between,
 };
 use crate::store::{Capture, Inputs};
 
@@ -71,10 +71,10 @@ struct Details {
 
 fn of_table(
     request: &SensorCharacterize,
-    warnings: &mut Warnings,
+    diagnostics: &mut Diagnostics,
     control: &Control,
 ) -> Result<(SensorCertificate, Details)> {
-    let table = Phases::of_powers(&request.capture, request.decimal, warnings, control)?;
+    let table = Phases::of_powers(&request.capture, request.decimal, diagnostics, control)?;
     let Some(reference) = request.reference.as_ref().filter(|_| request.hold_out == 0.0) else {
         return Err(Error::input(
             "a table of steady phases gives only a gain and an offset, from all its rows",
@@ -86,10 +86,13 @@ fn of_table(
     let rows: Vec<usize> =
         (0..sensor_w.len()).filter(|&row| (sensor_w[row] + reference_w[row]).is_finite()).collect();
     if rows.len() < sensor_w.len() {
-        warnings.add(format!(
-            "{} rows lack one of the two powers, and are left out",
-            sensor_w.len() - rows.len()
-        ));
+        diagnostics.add(
+            Code::MissingValues,
+            format!(
+                "{} rows lack one of the two powers, and are left out",
+                sensor_w.len() - rows.len()
+            ),
+        );
     }
     let line =
         Line::of_phases(&Vec::from_iter(rows.iter().map(|&row| (reference_w[row], sensor_w[row]))));
@@ -148,7 +151,7 @@ fn add_timing_by_load(
     updates: &Updates,
     address: &str,
     clocks: &Clocks<'_>,
-    warnings: &mut Warnings,
+    diagnostics: &mut Diagnostics,
     control: &Control,
 ) -> Result<Option<SensorPicture>> {
     let Some(load) =
@@ -157,8 +160,13 @@ fn add_timing_by_load(
         return Ok(None);
     };
     let (load, fit) = load.fit(updates, [address, "the load in its events"], control)?;
-    certificate.add_timing(&fit, updates, clocks.age_s(&fit, updates, &load, warnings, control)?);
-    warnings.add(
+    certificate.add_timing(
+        &fit,
+        updates,
+        clocks.age_s(&fit, updates, &load, diagnostics, control)?,
+    );
+    diagnostics.add(
+        Code::CertificateLimited,
         "the timing is against the known load, so it includes the time that the power itself \
          takes to follow that",
     );
@@ -202,10 +210,10 @@ fn fit_slow_reference(
 fn of_capture(
     capture: &Capture,
     request: &SensorCharacterize,
-    warnings: &mut Warnings,
+    diagnostics: &mut Diagnostics,
     control: &Control,
 ) -> Result<(SensorCertificate, Details)> {
-    *warnings = capture.warnings();
+    *diagnostics = capture.diagnostics();
     let (series, contents) = (channels::sensor(capture, &request.sensor)?, capture.contents());
     let (address, mut updates) = (series.address(), Updates::read(series)?);
     let mut certificate =
@@ -218,10 +226,19 @@ fn of_capture(
         are_one: request.same_clock,
     };
     let Some(reference) = &request.reference else {
-        let picture =
-            add_timing_by_load(&mut certificate, &updates, &address, &clocks, warnings, control)?;
+        let picture = add_timing_by_load(
+            &mut certificate,
+            &updates,
+            &address,
+            &clocks,
+            diagnostics,
+            control,
+        )?;
         if picture.is_none() {
-            warnings.add("with no reference and no events, only the sensor's own rhythm is known");
+            diagnostics.add(
+                Code::CertificateLimited,
+                "with no reference and no events, only the sensor's own rhythm is known",
+            );
         }
         certificate.name_undetermined(Some(&updates));
         return Ok((
@@ -234,15 +251,15 @@ fn of_capture(
         ));
     };
 
-    let circuit = chosen_circuit(request.circuit.as_deref(), capture, warnings)?;
-    let measured = Measured::read(capture, reference, circuit.as_ref(), warnings, control)?;
+    let circuit = chosen_circuit(request.circuit.as_deref(), capture, diagnostics)?;
+    let measured = Measured::read(capture, reference, circuit.as_ref(), diagnostics, control)?;
     if measured.address == address {
         return Err(Error::input(
             format!("{address} is both the sensor and the reference"),
             "name a meter's power as the reference",
         ));
     }
-    let quality = Quality::of(capture, &measured.powers, circuit.as_ref(), warnings)?;
+    let quality = Quality::of(capture, &measured.powers, circuit.as_ref(), diagnostics)?;
     let is_the_cards = |rail: &String| {
         contents.card_rails.as_ref().map_or(rail.starts_with("pcie"), |all| all.contains(rail))
     };
@@ -256,7 +273,7 @@ fn of_capture(
     let details = if let Some(swapped) =
         fit_slow_reference(&updates, &measured, fit.as_ref().ok(), &address, control)
     {
-        warnings.add(format!(
+        diagnostics.add(Code::CertificateLimited, format!(
             "{} is slower than the sensor, so it gives the gain and offset, and none of the timing",
             measured.address
         ));
@@ -268,9 +285,9 @@ fn of_capture(
             &measured.reference,
             &later,
         );
-        swapped.warn_if_thin(warnings);
+        swapped.warn_if_thin(diagnostics);
         let picture =
-            add_timing_by_load(&mut certificate, &updates, &address, &clocks, warnings, control);
+            add_timing_by_load(&mut certificate, &updates, &address, &clocks, diagnostics, control);
         Details {
             observations: swapped.updates.len(),
             picture: picture.ok().flatten().unwrap_or_default(),
@@ -281,11 +298,11 @@ fn of_capture(
         certificate.add_timing(
             &fit,
             &updates,
-            clocks.age_s(&fit, &updates, &measured.reference, warnings, control)?,
+            clocks.age_s(&fit, &updates, &measured.reference, diagnostics, control)?,
         );
         certificate.add_line(&fit.line, Some(&quality));
         certificate.add_held_out(fit.line.linear(), fit.timing, &measured.reference, &later);
-        fit.warn_if_thin(warnings);
+        fit.warn_if_thin(diagnostics);
         let origin_s = seconds_between(0, updates.origin_ns);
         let outliers = fit.outliers().map(|(it, expected_w)| Outlier {
             time_s: Some(origin_s + it.time_s),
@@ -308,7 +325,8 @@ fn of_capture(
         && quality.coverage.complete.is_none()
         && !quality.is_wall()
     {
-        warnings.add(
+        diagnostics.add(
+            Code::PartialCoverage,
             "it is not stated that the reference has all the card's rails, which the sensor \
              includes; `import --card-rails` states them",
         );
@@ -329,8 +347,8 @@ pub fn sensor_characterize(
     }
     request.out.iter().try_for_each(|out| request.inputs().check_output(out, request.force))?;
     if request.capture.is_file() {
-        let mut warnings = Warnings::default();
-        return conclude(of_table(request, &mut warnings, control)?, request, warnings);
+        let mut diagnostics = Diagnostics::default();
+        return conclude(of_table(request, &mut diagnostics, control)?, request, diagnostics);
     }
     characterize_open(&Capture::open(&request.capture)?, request, control)
 }
@@ -340,14 +358,14 @@ pub fn characterize_open(
     request: &SensorCharacterize,
     control: &Control,
 ) -> Result<SensorReport> {
-    let mut warnings = Warnings::default();
-    conclude(of_capture(capture, request, &mut warnings, control)?, request, warnings)
+    let mut diagnostics = Diagnostics::default();
+    conclude(of_capture(capture, request, &mut diagnostics, control)?, request, diagnostics)
 }
 
 fn conclude(
     (mut certificate, Details { observations, outliers, picture }): (SensorCertificate, Details),
     request: &SensorCharacterize,
-    mut warnings: Warnings,
+    mut diagnostics: Diagnostics,
 ) -> Result<SensorReport> {
     if outliers.len() as f64 > MANY_OUTLIERS * observations as f64 {
         certificate.caveats.push(format!(
@@ -356,10 +374,13 @@ fn conclude(
             outliers.len()
         ));
     } else if !outliers.is_empty() {
-        warnings.add(format!(
-            "{} of {observations} readings are outliers, and are left out of the fit",
-            outliers.len()
-        ));
+        diagnostics.add(
+            Code::Outliers,
+            format!(
+                "{} of {observations} readings are outliers, and are left out of the fit",
+                outliers.len()
+            ),
+        );
     }
     let certificate = certificate.checked()?;
     if let Some(out) = &request.out {
@@ -369,6 +390,6 @@ fn conclude(
         observations: Some(observations),
         outliers,
         picture,
-        ..SensorReport::new(certificate, request.out.as_deref(), warnings)
+        ..SensorReport::new(certificate, request.out.as_deref(), diagnostics)
     })
 }

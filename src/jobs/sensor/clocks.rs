@@ -4,7 +4,9 @@ use super::channels::Measured;
 use crate::analysis::align::{AlignOn, Alignment, Timeline};
 use crate::analysis::sensor_fit::{Bounded, Fit, Reference, Updates};
 use crate::analysis::trace::Trace;
-use crate::signal::{Control, ErrorKind, MARKER, Result, Source, Warnings, seconds_between, to_ns};
+use crate::signal::{
+    Code, Control, Diagnostics, ErrorKind, MARKER, Result, Source, seconds_between, to_ns,
+};
 use crate::store::Capture;
 
 /// Time zones differ by whole numbers of these.
@@ -37,7 +39,7 @@ fn on_events(
         Trace::spans(capture, power)?,
         &timeline,
         on,
-        &mut Warnings::default(),
+        &mut Diagnostics::default(),
         control,
     ) {
         Ok(alignment) => alignment,
@@ -67,7 +69,7 @@ impl Clocks<'_> {
         fit: &Fit,
         updates: &Updates,
         reference: &Reference,
-        warnings: &mut Warnings,
+        diagnostics: &mut Diagnostics,
         control: &Control,
     ) -> Result<Option<Bounded>> {
         // Polls in step with the updates may all be late alike, by up to half of one either way.
@@ -84,7 +86,7 @@ impl Clocks<'_> {
         if self.are_one || self.measured.is_some_and(|it| it.stream == self.sensor_stream) {
             let age = age(seen);
             if !is_plausible(&age) {
-                warnings.add(format!(
+                diagnostics.add(Code::ClockAssumed, format!(
                     "on one clock the sensor would be {:.3} s behind the reference, which cannot \
                      be; its delay is left out",
                     age.value
@@ -104,11 +106,14 @@ impl Clocks<'_> {
         let age = Some(Bounded { value: age.value - zones_s, ..age })
             .filter(|it| is_plausible(it) && zones_s.abs() < 86_400.0);
         if age.is_some() {
-            warnings.add(format!(
-                "the delay takes the sensor's times and the events' to be from one clock, {} h \
+            diagnostics.add(
+                Code::ClockAssumed,
+                format!(
+                    "the delay takes the sensor's times and the events' to be from one clock, {} h \
                  apart",
-                zones_s / 3600.0 + 0.0
-            ));
+                    zones_s / 3600.0 + 0.0
+                ),
+            );
         }
         Ok(age)
     }

@@ -6,7 +6,9 @@ use super::certified::{self, Certified};
 use super::channels;
 use crate::analysis::energy::UncertaintyNotes;
 use crate::formats::{Cell, to_csv};
-use crate::signal::{Column, Control, Error, Result, Source, seconds_between, to_ns};
+use crate::signal::{
+    Code, Column, Control, Diagnostics, Error, Result, Source, seconds_between, to_ns,
+};
 use crate::store::{Capture, Inputs};
 
 /// Which sensor [`sensor_correct`] corrects, and over what time.
@@ -93,6 +95,8 @@ pub struct Corrected {
     pub uncertainty: UncertaintyNotes,
     /// Reasons for caution.
     pub warnings: Vec<String>,
+    /// The warnings and the notes, each with its code and remedy.
+    pub diagnostics: Diagnostics,
 }
 
 fn table(certified: &Certified, (from_ns, to_ns): (i64, i64), simulated: bool) -> String {
@@ -121,7 +125,8 @@ pub fn sensor_correct(request: &SensorCorrect, control: &Control) -> Result<Corr
         Capture::open(&request.capture)?,
         certified::read(std::slice::from_ref(&request.certificate))?.remove(0),
     );
-    let (series, mut warnings) = (channels::sensor(&capture, &request.sensor)?, capture.warnings());
+    let (series, mut diagnostics) =
+        (channels::sensor(&capture, &request.sensor)?, capture.diagnostics());
     let (raw, address, [first_ns, last_ns]) =
         ((series.stream, series.channel), series.address(), capture.extent_ns(series.stream)?);
     let (from_ns, until_ns) =
@@ -142,26 +147,28 @@ pub fn sensor_correct(request: &SensorCorrect, control: &Control) -> Result<Corr
             "give times on its own axis, the earlier first",
         ));
     } else if stretch_ns != (from_ns, until_ns) {
-        warnings
-            .add(format!("{reach}, so the figures cover only part of the time that was asked for"));
+        diagnostics.add(
+            Code::PartlyRecorded,
+            format!("{reach}, so the figures cover only part of the time that was asked for"),
+        );
     }
     control.proceed("correcting")?;
-    let certified = Certified::new(&mut capture, raw, certificate, &mut warnings)?;
+    let certified = Certified::new(&mut capture, raw, certificate, &mut diagnostics)?;
     let (sensor, simulated) =
-        (certified.over(&capture, stretch_ns, &mut warnings)?, capture.contents().simulated);
+        (certified.over(&capture, stretch_ns, &mut diagnostics)?, capture.contents().simulated);
     if let Some(why) = &sensor.missing {
         return Err(Error::input(
             format!("{address} has no energy: {why}"),
             "choose a time that it covers, with --from and --to",
         ));
     } else if sensor.u95_j.is_none() {
-        warnings.add(format!(
+        diagnostics.add(Code::TooBrief, format!(
             "the time is shorter than {address} can resolve, so the energy is rough and has no u95"
         ));
     }
-    certified.correction.warn_of_blindness(&mut warnings);
+    certified.correction.warn_of_blindness(&mut diagnostics);
     let uncertainty = UncertaintyNotes::of_sensors([&certified.correction.stream.channels[0]]);
-    uncertainty.warn(&mut warnings);
+    uncertainty.warn(&mut diagnostics);
     if let Some(path) = &request.csv {
         request.inputs().write_output(
             path,
@@ -169,5 +176,5 @@ pub fn sensor_correct(request: &SensorCorrect, control: &Control) -> Result<Corr
             request.force,
         )?;
     }
-    Ok(Corrected { simulated, sensor, uncertainty, warnings: warnings.into_list() })
+    Ok(Corrected { simulated, sensor, uncertainty, warnings: diagnostics.warnings(), diagnostics })
 }

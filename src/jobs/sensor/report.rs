@@ -10,7 +10,7 @@ use crate::calibration::{
     HeldOut, SensorCertificate, SensorFigures, SensorIdentity, SensorReference,
 };
 use crate::signal::strict_toml::Document;
-use crate::signal::{OnFile, Result, Warnings, u95_at};
+use crate::signal::{Code, Diagnostics, OnFile, Result, u95_at};
 
 /// A larger file is no certificate, and is not opened in a search for them.
 const MAX_CERTIFICATE_BYTES: u64 = 1 << 20;
@@ -58,6 +58,8 @@ pub struct SensorReport {
     pub outliers: Vec<Outlier>,
     /// Reasons for caution.
     pub warnings: Vec<String>,
+    /// The warnings and the notes, each with its code and remedy.
+    pub diagnostics: Diagnostics,
     #[doc(hidden)]
     #[serde(skip)]
     pub picture: SensorPicture,
@@ -67,18 +69,24 @@ impl SensorReport {
     pub(crate) fn new(
         certificate: SensorCertificate,
         path: Option<&Path>,
-        mut warnings: Warnings,
+        mut diagnostics: Diagnostics,
     ) -> Self {
         let u95_w = |watts: f64| u95_at(&certificate.errors, watts);
-        warnings.add_all(&certificate.caveats);
+        certificate.caveats.iter().for_each(|it| diagnostics.add(Code::CertificateLimited, it));
         if !certificate.unknown_errors.is_empty() {
-            warnings.add(format!(
-                "u95 leaves out errors of unknown size: {}",
-                certificate.unknown_errors.join("; ")
-            ));
+            diagnostics.add(
+                Code::UnknownErrors,
+                format!(
+                    "u95 leaves out errors of unknown size: {}",
+                    certificate.unknown_errors.join("; ")
+                ),
+            );
         }
         if certificate.is_expired() {
-            warnings.add("it is more than a year old; calibrate the sensor again");
+            diagnostics.add(
+                Code::CertificateOld,
+                "it is more than a year old; calibrate the sensor again",
+            );
         }
         Self {
             simulated: certificate.simulated,
@@ -92,7 +100,8 @@ impl SensorReport {
             undetermined: certificate.undetermined,
             observations: None,
             outliers: Vec::new(),
-            warnings: warnings.into_list(),
+            warnings: diagnostics.warnings(),
+            diagnostics,
             picture: SensorPicture::default(),
         }
     }
@@ -159,6 +168,8 @@ pub struct Certificates {
     pub certificates: Vec<SensorReport>,
     /// Those that cannot be read.
     pub warnings: Vec<String>,
+    /// The warnings and the notes, each with its code and remedy.
+    pub diagnostics: Diagnostics,
 }
 
 /// Reads a sensor's certificate.
@@ -167,14 +178,20 @@ pub fn sensor_show(certificate: impl AsRef<Path>) -> Result<SensorReport> {
     Ok(SensorReport::new(
         SensorCertificate::parse(&Document::read(path)?)?,
         Some(path),
-        Warnings::default(),
+        Diagnostics::default(),
     ))
 }
 
 /// Finds the sensors' certificates in a folder, by their content.
 pub fn sensor_list(folder: impl AsRef<Path>) -> Result<Certificates> {
-    let (folder, mut found) =
-        (folder.as_ref(), Certificates { certificates: Vec::new(), warnings: Vec::new() });
+    let (folder, mut found) = (
+        folder.as_ref(),
+        Certificates {
+            certificates: Vec::new(),
+            warnings: Vec::new(),
+            diagnostics: Diagnostics::default(),
+        },
+    );
     for path in folder.read_dir().on_file("open", folder)?.flatten().map(|entry| entry.path()) {
         let is_small =
             path.metadata().is_ok_and(|it| it.is_file() && it.len() <= MAX_CERTIFICATE_BYTES);
@@ -186,7 +203,7 @@ pub fn sensor_list(folder: impl AsRef<Path>) -> Result<Certificates> {
         if is_small && Document::read(&path).is_ok_and(has_tables) {
             match sensor_show(&path) {
                 Ok(report) => found.certificates.push(report),
-                Err(error) => found.warnings.push(error.in_one_line()),
+                Err(error) => found.diagnostics.add(Code::CertificateUnused, error.in_one_line()),
             }
         }
     }

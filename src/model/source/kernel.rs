@@ -6,7 +6,7 @@ use super::cycles::{Cycles, is_bulk};
 use super::loops::post_order;
 use super::ptx::{Function, Instruction, Module};
 use super::trips::Trips;
-use crate::signal::{Error, Result, kernel_name, nearest};
+use crate::signal::{Code, Diagnostic, Diagnostics, Error, Result, kernel_name, nearest};
 
 const BLOCK_BARRIERS: u32 = 16;
 
@@ -109,7 +109,7 @@ impl<'m, 'a> Kernel<'m, 'a> {
         self.instructions().filter(is_barrier).map(count).max().unwrap_or(0)
     }
 
-    pub fn cycles(&self, trips: &mut Trips, warnings: &mut Vec<String>) -> Result<Cycles> {
+    pub fn cycles(&self, trips: &mut Trips, diagnostics: &mut Diagnostics) -> Result<Cycles> {
         let functions = &self.module.functions;
         let mut executions = vec![Vec::new(); functions.len()];
         for &index in self.reached.iter().collect::<BTreeSet<_>>() {
@@ -142,7 +142,7 @@ impl<'m, 'a> Kernel<'m, 'a> {
             }
             totals[index] = Some(total);
         }
-        warnings.extend(doubts);
+        diagnostics.extend(doubts.into_iter().map(|it| Diagnostic::new(Code::FeaturesAssumed, it)));
         if !(total.compute + total.memory).is_finite() {
             return Err(Error::input(
                 "the kernel's loops and calls multiply to more cycles than can be counted",

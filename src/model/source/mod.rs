@@ -24,7 +24,7 @@ use occupancy::Block;
 use trips::Trips;
 pub use trips::{SourceLoop, TripOrigin};
 
-use crate::signal::{Error, Result, kernel_name};
+use crate::signal::{Code, Diagnostic, Diagnostics, Error, Result, kernel_name};
 
 /// What the PTX does not say about a launch.
 #[derive(Debug, Clone, Default)]
@@ -79,6 +79,8 @@ pub struct SourceFeatures {
     pub loops: Vec<SourceLoop>,
     /// What was assumed or left out.
     pub warnings: Vec<String>,
+    /// The warnings and the notes, each with its code and remedy.
+    pub diagnostics: Diagnostics,
 }
 
 /// The symbol of the kernel with this plain or mangled name, or of the only kernel.
@@ -91,28 +93,33 @@ pub fn features(ptx: &str, entry: &str, launch: &Launch) -> Result<SourceFeature
     let sm = Architecture::find(launch.architecture)?;
     let module = ptx::parse(ptx)?;
     let kernel = Kernel::find(&module, Some(entry))?;
-    let mut warnings = Vec::new();
+    let mut diagnostics = Diagnostics::default();
     if let Some(target) = module.target.filter(|&target| target > sm.number) {
-        warnings.push(format!(
-            "the PTX is for sm_{target} and does not load on sm_{}, whose own code may differ",
-            sm.number
-        ));
+        diagnostics.add(
+            Code::FeaturesAssumed,
+            format!(
+                "the PTX is for sm_{target} and does not load on sm_{}, whose own code may differ",
+                sm.number
+            ),
+        );
     }
 
-    let block = block(&kernel, launch, &mut warnings)?;
+    let block = block(&kernel, launch, &mut diagnostics)?;
     let shared_bytes = block.static_shared_bytes.saturating_add(block.dynamic_shared_bytes);
     // Also without the registers, to refuse a launch that fails on the rest.
     let residents = Some(occupancy::residents(sm, block)?).filter(|_| launch.registers.is_some());
     let residents = residents.as_ref();
     let share = |used: u32, all: u32| f64::from(used) / f64::from(all);
-    let global_utilisation = global_utilisation(launch, &mut warnings)?;
+    let global_utilisation = global_utilisation(launch, &mut diagnostics)?;
 
     let mut trips = Trips::new(&launch.loops);
-    let cycles = kernel.cycles(&mut trips, &mut warnings)?;
-    let loops = trips.finish(&mut warnings)?;
+    let cycles = kernel.cycles(&mut trips, &mut diagnostics)?;
+    let loops = trips.finish(&mut diagnostics)?;
     if cycles.memory == 0.0 {
-        warnings
-            .push("no global memory is accessed, so there is no compute-to-memory ratio".into());
+        diagnostics.add(
+            Code::FeaturesAssumed,
+            "no global memory is accessed, so there is no compute-to-memory ratio",
+        );
     }
     Ok(SourceFeatures {
         kernel: kernel_name::plain(kernel.entry.name),
@@ -131,11 +138,12 @@ pub fn features(ptx: &str, entry: &str, launch: &Launch) -> Result<SourceFeature
         compute_cycles: cycles.compute,
         memory_cycles: cycles.memory,
         loops,
-        warnings,
+        warnings: diagnostics.warnings(),
+        diagnostics,
     })
 }
 
-fn block(kernel: &Kernel, launch: &Launch, warnings: &mut Vec<String>) -> Result<Block> {
+fn block(kernel: &Kernel, launch: &Launch, diagnostics: &mut Diagnostics) -> Result<Block> {
     let threads = u64::from(launch.threads);
     if let Some(required) = kernel.entry.required_threads.filter(|&it| it != threads) {
         return Err(Error::input(
@@ -173,13 +181,21 @@ fn block(kernel: &Kernel, launch: &Launch, warnings: &mut Vec<String>) -> Result
             "over 48 KiB of shared memory needs cudaFuncAttributeMaxDynamicSharedMemorySize",
         ),
     ];
-    warnings.extend(doubts.iter().filter(|doubt| doubt.0).map(|doubt| doubt.1.to_owned()));
+    diagnostics.extend(
+        doubts
+            .iter()
+            .filter(|doubt| doubt.0)
+            .map(|doubt| Diagnostic::new(Code::FeaturesAssumed, doubt.1)),
+    );
     Ok(block)
 }
 
-fn global_utilisation(launch: &Launch, warnings: &mut Vec<String>) -> Result<Option<f64>> {
+fn global_utilisation(launch: &Launch, diagnostics: &mut Diagnostics) -> Result<Option<f64>> {
     let Some((buffers, memory)) = launch.buffer_bytes.zip(launch.memory_bytes) else {
-        warnings.push("the utilisation of global memory needs both --buffers and --memory".into());
+        diagnostics.add(
+            Code::FeaturesAssumed,
+            "the utilisation of global memory needs both --buffers and --memory",
+        );
         return Ok(None);
     };
     if buffers > memory || memory == 0 {

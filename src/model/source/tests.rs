@@ -17,7 +17,7 @@ fn trips(found: &SourceFeatures) -> Vec<(u64, TripOrigin)> {
 }
 
 fn warns(found: &SourceFeatures, words: &str) -> bool {
-    found.warnings.iter().any(|warning| warning.contains(words))
+    found.diagnostics.iter().any(|warning| warning.message.contains(words))
 }
 
 #[test]

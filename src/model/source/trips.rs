@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::counters::{Count, Counters};
 use super::loops::Flow;
 use super::ptx::Function;
-use crate::signal::{Error, Result};
+use crate::signal::{Code, Diagnostics, Error, Result};
 
 const ASSUMED_ITERATIONS: u64 = 100;
 
@@ -131,15 +131,19 @@ impl<'g> Trips<'g> {
         Ok(executions)
     }
 
-    pub fn finish(self, warnings: &mut Vec<String>) -> Result<Vec<SourceLoop>> {
+    pub fn finish(self, diagnostics: &mut Diagnostics) -> Result<Vec<SourceLoop>> {
         let names = self.open.join(", ");
         match (self.given.len(), self.open.len()) {
             (0, 0) | (1, 1..) => {}
-            (0, _) => warnings.push(format!(
-                "the PTX does not show the trip count of {names}, so {ASSUMED_ITERATIONS} is \
+            (0, _) => diagnostics.add(
+                Code::FeaturesAssumed,
+                format!(
+                    "the PTX does not show the trip count of {names}, so {ASSUMED_ITERATIONS} is \
                  assumed; give the iterations per thread with --loops"
-            )),
-            (_, 0) => warnings.push("--loops is unused: no loop lacks a trip count".to_owned()),
+                ),
+            ),
+            (_, 0) => diagnostics
+                .add(Code::FeaturesAssumed, "--loops is unused: no loop lacks a trip count"),
             (given, open) if given == open => {}
             (given, open) => {
                 return Err(Error::input(
@@ -149,7 +153,7 @@ impl<'g> Trips<'g> {
             }
         }
         if self.given.len() < 2 && !self.followers.is_empty() {
-            warnings.push(format!(
+            diagnostics.add(Code::FeaturesAssumed, format!(
                 "{} may be the remainder of an unrolled loop, and both were counted in full; give \
                  --loops the passes of each of: {names}",
                 self.followers.join(", ")

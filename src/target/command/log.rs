@@ -5,7 +5,9 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 
-use crate::signal::{Event, MAX_TRACED, REGION, TRACED, Warnings, kernel_name};
+use crate::signal::{
+    Code, Diagnostic, Diagnostics, Event, MAX_TRACED, REGION, TRACED, kernel_name,
+};
 use crate::target::sensors::{self, Card};
 
 /// `date +%s%N` and a device's clock may be off by this much.
@@ -173,12 +175,13 @@ impl Log {
         }
     }
 
-    pub fn warn(&self, traced: bool, warnings: &mut Warnings) {
+    pub fn warn(&self, traced: bool, diagnostics: &mut Diagnostics) {
         let Tally { started, finished, dropped, beyond_limit, outside, unreadable, .. } =
             self.tally;
         let doubts = [
             (
                 unreadable > 0,
+                Code::RegionsLeftOut,
                 format!(
                     "{unreadable} line(s) in WATTBENCH_REGIONS are left out, such as {}; write \
                      `region START_NS END_NS NAME`",
@@ -187,6 +190,7 @@ impl Log {
             ),
             (
                 outside > 0,
+                Code::RegionsLeftOut,
                 format!(
                     "{outside} region(s) or kernel(s) lie outside the command's run, and are left \
                      out; their times must be Unix time in nanoseconds"
@@ -194,6 +198,7 @@ impl Log {
             ),
             (
                 beyond_limit > 0,
+                Code::Tracing,
                 format!(
                     "only the command's first {MAX_TRACED} regions and kernels are kept, and \
                      {beyond_limit} more are left out; measure a shorter run"
@@ -201,29 +206,38 @@ impl Log {
             ),
             (
                 self.tally.is_full,
+                Code::Tracing,
                 "tracing stopped when its log was full, so the later kernels are missing; measure \
                  a shorter run"
                     .to_owned(),
             ),
-            (dropped > 0, format!("CUPTI lost at least {dropped} kernel(s) of the command")),
+            (
+                dropped > 0,
+                Code::Tracing,
+                format!("CUPTI lost at least {dropped} kernel(s) of the command"),
+            ),
             (
                 finished < started,
+                Code::Tracing,
                 "a traced process was killed or skipped its exit handlers, so its last kernels \
                  may be missing"
                     .to_owned(),
             ),
             (
                 traced && started == 0,
+                Code::Tracing,
                 "no process of the command was traced: it used no CUDA, or cleared its environment"
                     .to_owned(),
             ),
         ];
-        warnings.add_all(self.tally.failure.iter().map(|why| {
-            format!(
+        diagnostics.extend(self.tally.failure.iter().map(|why| {
+            Diagnostic::new(Code::Tracing, format!(
                 "the command's kernels were not traced: {why}; `wattbench doctor` checks CUPTI, \
                  and only one profiler can use it at a time"
-            )
+            ))
         }));
-        warnings.add_all(doubts.into_iter().filter(|doubt| doubt.0).map(|doubt| doubt.1));
+        diagnostics.extend(
+            doubts.into_iter().filter(|doubt| doubt.0).map(|it| Diagnostic::new(it.1, it.2)),
+        );
     }
 }

@@ -23,7 +23,7 @@ pub use self::relay::{Relay, Relayed};
 use super::libraries::CUPTI;
 use super::os::{self, ProcessChange, ProcessGroup};
 use super::sensors::Switches;
-use crate::signal::{Error, Event, OnFile, Result, Warnings, units};
+use crate::signal::{Code, Diagnostics, Error, Event, OnFile, Result, units};
 
 const TRACER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/tracer.so"));
 const REGIONS: &str = "WATTBENCH_REGIONS";
@@ -204,11 +204,14 @@ impl Running {
         &self.log.gpus
     }
 
-    fn events_until(&mut self, end_ns: Option<i64>, warnings: &mut Warnings) -> Vec<Event> {
+    fn events_until(&mut self, end_ns: Option<i64>, diagnostics: &mut Diagnostics) -> Vec<Event> {
         let offset_ns = self.unix_offset_ns;
         let latest_ns = || end_ns.unwrap_or_else(os::now_ns) + offset_ns;
         let mut events = self.log.read(latest_ns, end_ns.is_some()).unwrap_or_else(|error| {
-            warnings.add(format!("the command's regions cannot be read: {error}"));
+            diagnostics.add(
+                Code::RegionsLeftOut,
+                format!("the command's regions cannot be read: {error}"),
+            );
             Vec::new()
         });
         for event in &mut events {
@@ -220,12 +223,16 @@ impl Running {
     }
 
     /// The regions and kernels that it has listed since the last call.
-    pub fn take_events(&mut self, warnings: &mut Warnings) -> Vec<Event> {
-        self.events_until(None, warnings)
+    pub fn take_events(&mut self, diagnostics: &mut Diagnostics) -> Vec<Event> {
+        self.events_until(None, diagnostics)
     }
 
     /// `None` if it is still running after `timeout`.
-    pub fn wait(&mut self, timeout: Duration, warnings: &mut Warnings) -> Result<Option<Ended>> {
+    pub fn wait(
+        &mut self,
+        timeout: Duration,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<Option<Ended>> {
         let Ok(Reaped { outcome, noticed_ns, changes }) = self.ending.recv_timeout(timeout) else {
             return Ok(None);
         };
@@ -236,11 +243,11 @@ impl Running {
             .switches
             .pauses
             .until_now(|pauses_ns| Course::new(start_ns, noticed_ns, &changes, pauses_ns));
-        let events = self.events_until(Some(noticed_ns), warnings);
-        self.log.warn(self.prepared.traced, warnings);
+        let events = self.events_until(Some(noticed_ns), diagnostics);
+        self.log.warn(self.prepared.traced, diagnostics);
         let step_s = 1e-9 * (os::unix_offset_ns() - self.unix_offset_ns) as f64;
         if step_s.abs() > 1e-4 && self.has_events {
-            warnings.add(format!(
+            diagnostics.add(Code::ClockSet, format!(
                 "the target's time was set by {} during the command, so its regions and kernels \
                  may be misplaced by as much",
                 units::engineering(step_s, "s")

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Ended, Prepared};
-use crate::signal::{Error, Result, Warnings};
+use crate::signal::{Diagnostics, Error, Result};
 use crate::target::cuda::Device;
 use crate::target::frequency::{self, HeldFrequency};
 use crate::target::sensors::{self, Switches};
@@ -24,7 +24,7 @@ impl OwnCommand {
         card: Option<&Device>,
         switches: &Arc<Switches>,
         stage: &Stage,
-        warnings: &mut Warnings,
+        diagnostics: &mut Diagnostics,
     ) -> Result<Ended> {
         let mut prepared = Prepared::new(&self.words, self.trace)?;
         let moved = card.filter(|device| device.index != 0);
@@ -39,7 +39,7 @@ impl OwnCommand {
         let mut running = prepared.start_detached(switches)?;
         loop {
             stage.proceed()?;
-            match running.wait(Duration::from_millis(50), warnings)? {
+            match running.wait(Duration::from_millis(50), diagnostics)? {
                 Some(ended) if ended.course.unseen_end_s > 0.0 => {
                     return Err(Error::target(
                         "the command ended while the agent was stopped, so its time is not known",

@@ -27,8 +27,8 @@ use super::processors::Processors;
 use super::sensors::Switches;
 use super::{Gpu, MarkerStyle, OwnCommand, Stage, Step, Workload, os};
 use crate::signal::{
-    ClockTie, Error, Event, EventDetails, KERNEL, MARKER, Pattern, Result, SETUP, TRACED, Ties,
-    Warnings, seconds_between,
+    ClockTie, Code, Diagnostics, Error, Event, EventDetails, KERNEL, MARKER, Pattern, Result,
+    SETUP, TRACED, Ties, seconds_between,
 };
 
 /// What the driver gets for a step of our own, beyond the step's planned length.
@@ -147,10 +147,10 @@ impl CudaGpu {
         name: &str,
         timeout_s: Option<f64>,
     ) -> Result<(i64, i64)> {
-        let (before, mut warnings) = (self.tie_again(stage)?, Warnings::default());
+        let (before, mut diagnostics) = (self.tie_again(stage)?, Diagnostics::default());
         stage.allow(&format!("`{name}`"), timeout_s);
         let device = &self.context.device;
-        let mut ended = command.run(Some(device), &self.switches, stage, &mut warnings)?;
+        let mut ended = command.run(Some(device), &self.switches, stage, &mut diagnostics)?;
         let ties = [before, self.tie_again(stage)?];
         let on_device = |host_ns| Ties(&ties).to_device_ns(host_ns);
         let count = ended.events.len();
@@ -159,10 +159,12 @@ impl CudaGpu {
             event.kind != TRACED || event.details.device.take().is_some_and(|device| device == "0")
         });
         if ended.events.len() < count {
-            warnings
-                .add(format!("`{name}` also ran kernels on other cards, which are not measured"));
+            diagnostics.add(
+                Code::NotInTotal,
+                format!("`{name}` also ran kernels on other cards, which are not measured"),
+            );
         }
-        warnings.into_list().into_iter().for_each(|warning| stage.warn(warning));
+        diagnostics.into_iter().for_each(|warning| stage.warn(warning));
         stage.events(ended.events);
         Ok((on_device(ended.start_ns), on_device(ended.end_ns)))
     }

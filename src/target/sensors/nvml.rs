@@ -17,7 +17,7 @@ use super::drain::{self, Behaviour};
 use super::poller::{Polled, Value};
 use super::{Found, Purpose, channel, energy_channel, under_slurm};
 use crate::signal::sensor::{GPU_TEMPERATURE, POWER_INSTANT, SM_CLOCK, THROTTLE_REASONS};
-use crate::signal::{Channel, Domain, Error, Reading, Result, SensorKind, seconds_between};
+use crate::signal::{Channel, Code, Domain, Error, Reading, Result, SensorKind, seconds_between};
 use crate::target::os;
 
 /// Taken where a card's values do not change while it is examined.
@@ -175,6 +175,7 @@ fn sensors(card: &Card, purpose: Purpose<'_>, interval_s: Option<f64>) -> Result
             ),
             "do not trust another program's reading of that counter meanwhile",
         )
+        .coded(Code::CounterDrained)
     });
     Ok(Found { polled: vec![power, energy, state], hindered: Vec::from_iter(drained), passes: 1 })
 }

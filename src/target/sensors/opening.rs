@@ -8,7 +8,10 @@ use super::cards::{self, Card};
 use super::occupants::Occupants;
 use super::poller::{Polled, Poller, Switches, Value, lock};
 use super::{Found, SensorChoice, gpm, host, hwmon, ipmi, joined, nvml, perf, pm_sampling, rapl};
-use crate::signal::{Domain, Error, Reading, Result, SensorKind, Stream, seconds_between};
+use crate::signal::{
+    Code, Diagnostic, Diagnostics, Domain, Error, Reading, Result, SensorKind, Stream,
+    seconds_between,
+};
 
 /// Every counter that works rises within this time.
 const TRIAL: Duration = Duration::from_millis(300);
@@ -206,8 +209,8 @@ impl Opening {
 
     /// Fails if a sensor that was named is absent. One that was not is passed over in silence,
     /// unless it is a card that is there.
-    pub fn warnings(&self) -> Result<Vec<String>> {
-        let mut warnings = Vec::new();
+    pub fn diagnostics(&self) -> Result<Diagnostics> {
+        let mut diagnostics = Diagnostics::default();
         for Outcome { name, streams, errors, named, .. } in &self.outcomes {
             let is_sensor = SensorKind::ALL.iter().any(|kind| kind.name() == *name);
             match errors.first().filter(|_| streams.is_empty()) {
@@ -215,18 +218,31 @@ impl Opening {
                     return Err(error.clone().at(format_args!("the sensor `{name}` is absent")));
                 }
                 Some(_) if is_sensor => {}
-                _ => warnings
-                    .extend(errors.iter().map(|error| format!("{name}: {}", error.in_one_line()))),
+                _ => diagnostics.extend(errors.iter().map(|error| {
+                    Diagnostic::of_error(
+                        if error.code == Code::Target {
+                            Code::SensorUnreadable
+                        } else {
+                            error.code
+                        },
+                        error,
+                    )
+                    .at(name)
+                })),
             }
         }
-        warnings.extend(self.unread_gpu.iter().map(|error| {
-            format!("nvml: a GPU is there and cannot be read: {}", error.in_one_line())
+        diagnostics.extend(self.unread_gpu.iter().map(|error| {
+            Diagnostic::of_error(Code::SensorUnreadable, error)
+                .at("nvml: a GPU is there and cannot be read")
         }));
         if let Some(why) = self.unmeasured.first().and_then(|card| card.excluded.as_ref()) {
             let indices = Vec::from_iter(self.unmeasured.iter().map(|card| card.index.to_string()));
-            warnings.push(format!("GPU {} is not measured: {why}", indices.join(", GPU ")));
+            diagnostics.add(
+                Code::NotMeasured,
+                format!("GPU {} is not measured: {why}", indices.join(", GPU ")),
+            );
         }
-        Ok(warnings)
+        Ok(diagnostics)
     }
 
     /// Reads every power and counter, and adds to the outcomes what they gave.

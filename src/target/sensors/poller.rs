@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use super::occupants::Occupants;
 use super::perf;
-use crate::signal::{CardProcess, Channel, Stream};
+use crate::signal::{CardProcess, Channel, Code, Diagnostic, Stream};
 use crate::target::pauses::{self, Pauses};
 use crate::target::{Readings, Sensors, os};
 
@@ -217,14 +217,17 @@ impl Sensors for Poller {
         taken.filter(|readings| !readings.times_ns.is_empty()).collect()
     }
 
-    fn take_warnings(&mut self) -> Vec<String> {
+    fn take_diagnostics(&mut self) -> Vec<Diagnostic> {
         // Readings must not wait for a driver that is slow to list its processes.
         let Ok(occupants) = self.switches.occupants.try_lock() else { return Vec::new() };
         let seen = occupants.as_ref().map_or(&[][..], |it| &it.seen);
         let new = seen.iter().skip(std::mem::replace(&mut self.reported, seen.len()));
         let warning = |CardProcess { id, .. }: &CardProcess| {
-            format!(
-                "another process (id {id}) came to the card during the run, and its work is measured too"
+            Diagnostic::new(
+                Code::OtherProcesses,
+                format!(
+                    "another process (id {id}) came to the card during the run, and its work is measured too"
+                ),
             )
         };
         new.filter(|process| !process.is_own).map(warning).collect()

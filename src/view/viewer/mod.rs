@@ -18,7 +18,7 @@ use crate::analysis::power::Power;
 use crate::jobs::circuit::applied_circuit;
 use crate::jobs::placing;
 pub use crate::jobs::placing::{Basis, Placing};
-use crate::signal::{Result, Source, seconds_between};
+use crate::signal::{Diagnostics, Result, Source, seconds_between};
 use crate::store::Capture;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -50,7 +50,7 @@ pub struct Outline {
     pub extent_s: Range<f64>,
     /// The briefest usual time between two samples.
     pub finest_s: f64,
-    pub warnings: Vec<String>,
+    pub diagnostics: Diagnostics,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -180,7 +180,7 @@ impl Viewer {
             streams,
             extent_s,
             finest_s,
-            warnings: self.capture.warnings().into_list(),
+            diagnostics: self.capture.diagnostics(),
         }
     }
 

@@ -9,6 +9,7 @@ use super::View;
 use crate::capture::{Inspection, Opened};
 use crate::widgets;
 use crate::workspace::{Action, Workspace};
+use wattbench::jobs::Code;
 
 /// Gives whether any has changed.
 fn show_options(ui: &mut Ui, opened: &mut Opened, outline: &Outline) -> bool {
@@ -36,7 +37,7 @@ fn show_options(ui: &mut Ui, opened: &mut Opened, outline: &Outline) -> bool {
         .on_hover_text("Leave out the calls that ran before the power had settled")
         .changed();
     if opened.options.device.is_some()
-        || opened.refusal().is_some_and(|it| it.remedy.contains("--device"))
+        || opened.refusal().is_some_and(|it| it.code == Code::SeveralDevices)
     {
         let shown = opened.options.device.map(|device| device.to_string()).unwrap_or_default();
         ui.label("Device");
@@ -98,7 +99,7 @@ pub fn show(
 
 /// The step that most often lifts a refusal which no option does.
 pub fn offer_circuit(ui: &mut Ui, opened: &Opened, workspace: &mut Workspace) {
-    let lacks_circuit = opened.refusal().is_some_and(|it| it.remedy.contains("circuit"));
+    let lacks_circuit = opened.refusal().is_some_and(|it| it.code == Code::NoCircuit);
     if lacks_circuit && ui.button("Give it a circuit").clicked() {
         workspace.ask(Action::Go(View::Circuit));
     }

@@ -315,7 +315,7 @@ impl CircuitView {
             if report.simulated && !opened.is_simulated() {
                 widgets::simulated(ui);
             }
-            widgets::warnings(ui, &report.warnings);
+            widgets::diagnostics(ui, &report.diagnostics);
             if let Some((_, figures)) = figures.get(self.rail).or(figures.first()) {
                 plot::cells(ui, [2, 2], |ui, number| {
                     _ = figures[number].show(ui, &*opened, workspace)

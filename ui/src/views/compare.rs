@@ -30,7 +30,7 @@ fn show_changes(ui: &mut Ui, comparison: &Comparison, sheet: &Sheet) {
         ui.strong(outcome);
     });
     widgets::hint(ui, &basis);
-    widgets::warnings(ui, &comparison.warnings);
+    widgets::diagnostics(ui, &comparison.diagnostics);
     let table = TableBuilder::new(ui)
         .striped(true)
         .columns(Column::auto().at_least(110.0), sheet.headings.len());

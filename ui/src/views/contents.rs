@@ -19,7 +19,7 @@ pub struct ContentsView {
     file: String,
     replaces_counters: bool,
     /// Gives its warnings.
-    adding: Job<Vec<String>>,
+    adding: Job<jobs::Diagnostics>,
 }
 
 fn show_stream(ui: &mut Ui, stream: &StreamInfo) {
@@ -80,7 +80,7 @@ impl ContentsView {
             if let Some(path) = events {
                 let command = CommandLine::new("add-events").words([&capture, &path]);
                 self.adding.start(ui.ctx(), command, move |control| {
-                    jobs::add_events(capture, path, control).map(|_| Vec::new())
+                    jobs::add_events(capture, path, control).map(|_| Default::default())
                 });
             } else if let Some(path) = counters {
                 let command = CommandLine::new("add-counters")
@@ -89,12 +89,12 @@ impl ContentsView {
                 let mut request = AddCounters::new(capture, [path]);
                 request.force = self.replaces_counters;
                 self.adding.start(ui.ctx(), command, move |control| {
-                    jobs::add_counters(&request, control).map(|it| it.warnings)
+                    jobs::add_counters(&request, control).map(|it| it.diagnostics)
                 });
             }
         });
         self.adding.show(ui);
-        self.adding.value().iter().for_each(|warnings| widgets::warnings(ui, warnings));
+        self.adding.value().iter().for_each(|diagnostics| widgets::diagnostics(ui, diagnostics));
     }
 
     fn show_verifying(&mut self, ui: &mut Ui, opened: &Opened) {
@@ -153,7 +153,7 @@ impl ContentsView {
             }
             let Some(info) = self.info.value() else { return };
             ScrollArea::both().auto_shrink(false).show(ui, |ui| {
-                info.warnings.iter().for_each(|warning| widgets::warning(ui, warning));
+                info.diagnostics.iter().for_each(|it| widgets::diagnostic(ui, it));
                 let events = info
                     .events
                     .iter()

@@ -125,6 +125,6 @@ impl Columns {
             });
             table.problem.iter().for_each(|it| widgets::error(ui, it));
         }
-        widgets::warnings(ui, &preview.warnings);
+        widgets::diagnostics(ui, &preview.diagnostics);
     }
 }

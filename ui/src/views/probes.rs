@@ -277,18 +277,18 @@ impl ProbesView {
                     )
                 });
                 state.next.iter().for_each(|next| widgets::hint(ui, &format!("Next: {next}.")));
-                widgets::warnings(ui, &state.warnings);
+                widgets::diagnostics(ui, &state.diagnostics);
                 ui.separator();
             }
             self.step.show(ui);
             if let Some(step) = self.step.value() {
                 step.found.iter().for_each(|line| _ = ui.add(egui::Label::new(line).wrap()));
-                let is_new = |it: &&String| {
-                    self.state.value().is_none_or(|state| !state.warnings.contains(it))
+                let is_new = |it: &&jobs::Diagnostic| {
+                    self.state.value().is_none_or(|state| !state.diagnostics.contains(it))
                 };
-                widgets::warnings(
+                widgets::diagnostics(
                     ui,
-                    &Vec::from_iter(step.warnings.iter().filter(is_new).cloned()),
+                    &Vec::from_iter(step.diagnostics.iter().filter(is_new).cloned()),
                 );
             }
         });

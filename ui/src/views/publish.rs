@@ -17,7 +17,7 @@ use crate::workspace::{Action, Workspace};
 const MAX_SHOWN_TEXTS: usize = 100;
 
 /// Where it went, and its warnings.
-type Written = Job<(PathBuf, Vec<String>)>;
+type Written = Job<(PathBuf, jobs::Diagnostics)>;
 
 #[derive(Default)]
 struct Output {
@@ -73,9 +73,9 @@ impl Output {
         self.job.has_just_ended();
         self.job.command = command.option("--out", &out);
         self.job.show(ui);
-        if let Some((path, warnings)) = self.job.value().filter(|_| !self.job.is_running()) {
+        if let Some((path, diagnostics)) = self.job.value().filter(|_| !self.job.is_running()) {
             ui.label(format!("Wrote {}", path.display()));
-            widgets::warnings(ui, warnings);
+            widgets::diagnostics(ui, diagnostics);
         }
         row.inner.then(|| (out, self.job.command.clone()))
     }
@@ -173,8 +173,9 @@ impl PublishView {
             (request.anonymize, request.measured_by, request.force) =
                 (self.anonymize, self.measured_by, self.replaces);
             request.include_free_text = self.include_free_text;
-            let work =
-                move |control: &_| jobs::report(&request, control).map(|it| (it.out, it.warnings));
+            let work = move |control: &_| {
+                jobs::report(&request, control).map(|it| (it.out, it.diagnostics))
+            };
             self.outputs[0].job.start(ui.ctx(), command, work);
         }
     }
@@ -195,8 +196,9 @@ impl PublishView {
             (request.anonymize, request.measured_by, request.force) =
                 (self.anonymize, self.measured_by, self.replaces);
             request.include_free_text = self.include_free_text;
-            let work =
-                move |control: &_| jobs::export(&request, control).map(|it| (it.out, it.warnings));
+            let work = move |control: &_| {
+                jobs::export(&request, control).map(|it| (it.out, it.diagnostics))
+            };
             self.outputs[number].job.start(ui.ctx(), command, work);
         }
     }

@@ -161,7 +161,7 @@ impl WallView {
             ui,
             "Idle is Pa − Pc, and runtime is Pb − Pd − (Pa − Pc). ± is a 95% interval.",
         );
-        widgets::warnings(ui, &wall.warnings);
+        widgets::diagnostics(ui, &wall.diagnostics);
         widgets::command_line(ui, &self.result.command);
     }
 

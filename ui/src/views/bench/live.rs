@@ -101,7 +101,7 @@ impl Live {
         self.job.show_error(ui);
         // `watch` reports readings, and so asks for frames, while an instrument is lost too.
         self.job.outages().iter().for_each(|outage| widgets::outage(ui, outage));
-        self.latest().iter().for_each(|readings| widgets::warnings(ui, &readings.warnings));
+        self.latest().iter().for_each(|readings| widgets::diagnostics(ui, &readings.diagnostics));
         for it in self.readings().iter().filter(|it| it.status != Status::Ok).take(4) {
             let [finding, remedy] =
                 [&it.finding, &it.remedy].map(|text| text.as_deref().unwrap_or_default());

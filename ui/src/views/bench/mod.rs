@@ -145,7 +145,7 @@ impl BenchView {
             )
             .map(|it| (it, None)));
         });
-        devices.value().iter().for_each(|found| widgets::warnings(ui, &found.warnings));
+        devices.value().iter().for_each(|found| widgets::diagnostics(ui, &found.diagnostics));
         devices.show_error(ui);
         if let Some((profile, address)) = added {
             wiring::add_instrument(form, &profile, address);

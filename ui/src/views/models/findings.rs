@@ -176,7 +176,8 @@ impl Comparison {
         let refusals = self.refusals.iter().map(|(family, error)| {
             format!("`{}` was not fitted: {}; {}", family.name(), error.cause, error.remedy)
         });
-        widgets::warnings(ui, &Vec::from_iter(refusals.chain(report.warnings.iter().cloned())));
+        refusals.for_each(|text| widgets::warning(ui, &text));
+        widgets::diagnostics(ui, &report.diagnostics);
         show_pages(ui, page, plots, &report.workloads, || report.sheets(), workspace);
     }
 }
@@ -206,7 +207,7 @@ impl Prediction {
                 &format!("These are the first {SHOWN_ROWS} of {all}; all are saved."),
             );
         }
-        widgets::warnings(ui, &it.warnings);
+        widgets::diagnostics(ui, &it.diagnostics);
         show_sheets(ui, vec![it.sheet(SHOWN_ROWS)]);
     }
 }
@@ -222,7 +223,7 @@ fn show_selection(ui: &mut Ui, selection: &Selection, page: &mut Page, data: &mu
             widgets::hint(ui, "The choice is in sample: it saw every workload.");
         });
     }
-    widgets::warnings(ui, &selection.warnings);
+    widgets::diagnostics(ui, &selection.diagnostics);
     ui.horizontal(|ui| {
         ui.selectable_value(page, Page::Plots, "Heat map");
         ui.selectable_value(page, Page::Figures, "All figures");
@@ -263,12 +264,12 @@ impl Finding {
                         workspace.ask(Action::Save(table::saving(request, it.clone())));
                     }
                 });
-                widgets::warnings(ui, &it.warnings);
+                widgets::diagnostics(ui, &it.diagnostics);
                 let rows = it.columns.iter().map(|it| vec![it.clone()]).collect();
                 show_sheets(ui, vec![Sheet { headings: vec!["column"], rows }]);
             }
             Self::Scenarios(it) => {
-                widgets::warnings(ui, &it.warnings);
+                widgets::diagnostics(ui, &it.diagnostics);
                 show_sheets(ui, vec![it.sheet()]);
             }
             Self::Predicted(it) => it.show(ui, workspace),
@@ -284,7 +285,7 @@ impl Finding {
                         ui.weak(format!("{rows}: {}", percent(Some(score.errors.mape_pct))));
                     }
                 }
-                widgets::warnings(ui, &it.warnings);
+                widgets::diagnostics(ui, &it.diagnostics);
                 show_pages(ui, page, plots, &it.workloads, || it.sheets(), workspace);
             }
             Self::Online(it, plots) => {
@@ -293,11 +294,11 @@ impl Finding {
                     None => (it.mape_readings_pct, "the sensor's later readings"),
                 };
                 ui.strong(format!("{}, against {against}", headline(error)));
-                widgets::warnings(ui, &it.warnings);
+                widgets::diagnostics(ui, &it.diagnostics);
                 show_pages(ui, page, plots, &[], || it.sheets(), workspace);
             }
             Self::Features(it) => {
-                widgets::warnings(ui, &it.features.warnings);
+                widgets::diagnostics(ui, &it.features.diagnostics);
                 show_sheets(ui, it.sheets());
             }
         }

@@ -226,11 +226,11 @@ impl ResultsView {
                 Findings::Kernels(analysis) => show_basis(ui, analysis),
                 Findings::Monitored(summary) => show_command(ui, summary),
             });
-            widgets::warnings(
+            widgets::diagnostics(
                 ui,
                 match findings {
-                    Findings::Kernels(analysis) => &analysis.warnings,
-                    Findings::Monitored(summary) => &summary.warnings,
+                    Findings::Kernels(analysis) => &analysis.diagnostics,
+                    Findings::Monitored(summary) => &summary.diagnostics,
                 },
             );
             ui.horizontal(|ui| {

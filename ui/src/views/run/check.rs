@@ -17,7 +17,7 @@ pub fn show(ui: &mut Ui, checked: &CheckedPlan) {
         );
         ui.add(Label::new(RichText::new(text).color(Palette::of(ui).for_status(it.status))).wrap());
     }
-    widgets::warnings(ui, &checked.estimate.warnings);
+    widgets::diagnostics(ui, &checked.estimate.diagnostics);
     let Some((expected, shortest_s)) = checked.expected.as_ref().zip(checked.shortest_kernel_s)
     else {
         return;

@@ -77,7 +77,7 @@ impl List {
             workspace.certificates.extend(picked);
         });
         self.found.show_error(ui);
-        self.found.value().iter().for_each(|it| widgets::warnings(ui, &it.warnings));
+        self.found.value().iter().for_each(|it| widgets::diagnostics(ui, &it.diagnostics));
         wanted
     }
 }

@@ -98,7 +98,7 @@ fn show_report(ui: &mut Ui, report: &SensorReport, plots: &[Figure], workspace: 
             |ui| lacking.iter().for_each(|it| widgets::hint(ui, it)),
         );
     }
-    widgets::warnings(ui, &report.warnings);
+    widgets::diagnostics(ui, &report.diagnostics);
     let path =
         report.certificate.clone().unwrap_or_else(|| workspace.settings.folder.join("sensor"));
     plot::cells(ui, [plots.len().clamp(1, 2), plots.len().div_ceil(2).max(1)], |ui, number| {
@@ -301,7 +301,7 @@ impl SensorsView {
                         &["add to the sensor's times [s]", "drift [ppm]", "correlation"],
                         [figures.into()],
                     );
-                    widgets::warnings(ui, &it.warnings);
+                    widgets::diagnostics(ui, &it.diagnostics);
                 }
                 Some(Finding::Corrected(corrected)) => {
                     let it = &corrected.sensor;
@@ -317,7 +317,7 @@ impl SensorsView {
                         &["time [s]", "corrected energy [J]", "raw [J]", "power [W]"],
                         [figures.into()],
                     );
-                    widgets::warnings(ui, &corrected.warnings);
+                    widgets::diagnostics(ui, &corrected.diagnostics);
                 }
                 None if self.job.is_running() || self.job.error().is_some() => {}
                 None => widgets::hint(

@@ -126,10 +126,10 @@ impl Cursors {
                         .for_each(|channel| show_channel(ui, &lane.address, channel));
                 }
                 measured
-                    .warnings
+                    .diagnostics
                     .iter()
                     .filter(|it| widgets::is_news(it))
-                    .for_each(|warning| widgets::warning(ui, warning));
+                    .for_each(|it| widgets::diagnostic(ui, it));
             });
             if job.outcome.is_none() {
                 job.show_progress(ui, "Cancel");

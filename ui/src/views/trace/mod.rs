@@ -279,7 +279,7 @@ impl TraceView {
         });
         CentralPanel::default_margins().show(ui, |ui| {
             ui.horizontal(|ui| self.show_toolbar(ui, opened, outline));
-            widgets::warnings(ui, &outline.warnings);
+            widgets::diagnostics(ui, &outline.diagnostics);
             self.show_plot(ui, opened, outline);
         });
     }
