@@ -26,15 +26,16 @@
 mod analysis;
 mod bench;
 mod calibration;
-mod dataset;
 mod formats;
 mod instrument;
 pub mod jobs;
 mod model;
-mod report;
+mod publish;
 mod signal;
 mod simulation;
 mod store;
 mod target;
+#[cfg(test)]
+mod tests;
 #[doc(hidden)]
 pub mod view;

@@ -7,9 +7,9 @@ use serde::Serialize;
 
 use super::power::{Power, Rail};
 use super::stats::known;
+use crate::signal::numbers::quantity;
 use crate::signal::{
     Channel, Code, Column, Control, Diagnostics, Result, Source, Storage, Summary, seconds_between,
-    units,
 };
 
 /// One stream of a capture.
@@ -216,7 +216,7 @@ impl StreamInfo {
     pub(crate) fn warn(&self, diagnostics: &mut Diagnostics) {
         let stream = &self.name;
         if self.gaps > 0 {
-            let length = units::engineering(self.gaps_s, "s");
+            let length = quantity(self.gaps_s, "s");
             diagnostics.add(
                 Code::Gaps,
                 format!(

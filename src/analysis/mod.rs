@@ -3,6 +3,7 @@
 
 pub mod align;
 mod arena;
+pub mod certify;
 pub mod circuit;
 pub mod coverage;
 pub mod density;
@@ -11,6 +12,7 @@ pub mod energy;
 mod parallel;
 mod piece;
 pub mod piece_cache;
+pub mod pipeline;
 pub mod pooling;
 pub mod power;
 pub mod profile;

@@ -10,7 +10,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::target_streams::TargetStreams;
-use crate::signal::units::engineering;
+use crate::signal::numbers::quantity;
 use crate::signal::{
     ClockObservation, Code, Control, Diagnostics, EVENT_CLOCK, Error, ErrorKind, Event, HostClock,
     KERNEL, Result, Stream, seconds_between,
@@ -179,7 +179,7 @@ impl<'a> Monitoring<'a> {
                 format!(
                     "the monitoring was stopped for {} of the command, which only energy counters \
                  cover",
-                    engineering(course.unwatched_s, "s")
+                    quantity(course.unwatched_s, "s")
                 ),
             );
         }

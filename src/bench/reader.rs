@@ -6,7 +6,7 @@ use std::sync::mpsc::SyncSender;
 use std::time::{Duration, Instant};
 
 use crate::instrument::{Description, Driver, Output, Presence};
-use crate::signal::units::engineering;
+use crate::signal::numbers::quantity;
 use crate::signal::{
     ClockObservation, Code, Diagnostic, Error, Gap, GapCause, HostClock, Result, Stream, Timing,
     seconds_between, to_ns,
@@ -136,7 +136,7 @@ impl Reader<'_> {
         let early = |short_s| {
             format!(
                 "it ends {} early: its samples stopped, or came too slowly",
-                engineering(short_s, "s")
+                quantity(short_s, "s")
             )
         };
         let shortfall_s = self.shortfall_s(driver).filter(|_| outcome.is_ok());

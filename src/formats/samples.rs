@@ -136,7 +136,10 @@ impl Parser {
         } else {
             "sort the rows by time; or, if the clock was reset, split the file here"
         };
-        Error::input(format!("time runs backwards by {}", units::engineering(step_s, "s")), remedy)
+        Error::input(
+            format!("time runs backwards by {}", crate::signal::numbers::quantity(step_s, "s")),
+            remedy,
+        )
     }
 
     fn finish(self, diagnostics: &mut Diagnostics) -> Result<Vec<Channel>> {

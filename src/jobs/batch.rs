@@ -7,7 +7,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::{Analysis, Analyze, Control, Error, Result, analyze};
+use super::{Analysis, Analyze, Control, Error, Result};
+use crate::analysis::pipeline::analyze::analyze;
 use crate::signal::{Diagnostic, Diagnostics};
 
 /// One capture's part of [`Analyses`]. It has an analysis or an error.

@@ -1,10 +1,8 @@
 use serde::Serialize;
 
-use super::{
-    Analysis, Analyze, BudgetTable, Control, Coverage, Error, Figures, Ratio, Result, analyze,
-};
-use crate::signal::Diagnostics;
-use crate::signal::nearest;
+use super::{Analysis, Analyze, BudgetTable, Control, Coverage, Error, Figures, Ratio, Result};
+use crate::analysis::pipeline::analyze::analyze;
+use crate::signal::{Diagnostics, nearest};
 
 /// Which energies [`budget`] breaks down.
 #[derive(Debug, Clone, Default)]

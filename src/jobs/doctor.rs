@@ -8,7 +8,7 @@ use super::{Control, ErrorKind, Finding, Result, Status};
 use crate::bench::{Bench, LOCAL_BENCH, on_link};
 use crate::instrument::discovery;
 use crate::signal::Diagnostics;
-use crate::signal::units::engineering;
+use crate::signal::numbers::quantity;
 use crate::simulation::Pace;
 use crate::target::{Launcher, Report, Request};
 
@@ -51,7 +51,7 @@ fn examine(launcher: Launcher, bench: &Bench, control: &Control) -> Result<Vec<F
         let asked = Instant::now();
         link.ask(Request::Ping {}, |_| proceed()).await?;
         let (version, trip) =
-            (&link.greeting.version, engineering(asked.elapsed().as_secs_f64(), "s"));
+            (&link.greeting.version, quantity(asked.elapsed().as_secs_f64(), "s"));
         findings.push(Finding::of(
             "link",
             Status::Problem,

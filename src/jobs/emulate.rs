@@ -20,17 +20,8 @@ pub enum EmulatedLink {
 }
 
 /// Emulates an instrument on the virtual card until cancelled. `on_ready` gets its address.
+/// With no `link`, it has its usual one.
 pub fn emulate(
-    profile: &str,
-    seed: u64,
-    on_ready: impl FnOnce(&str),
-    control: &Control,
-) -> Result<()> {
-    emulate_on(profile, None, seed, on_ready, control)
-}
-
-/// As [`emulate`], on another link than the instrument's usual one.
-pub fn emulate_on(
     profile: &str,
     link: Option<EmulatedLink>,
     seed: u64,

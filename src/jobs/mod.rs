@@ -4,69 +4,57 @@
 //! through it. From async code, call them on a blocking thread. Results serialize to the JSON
 //! that the command line prints.
 
-pub(crate) mod analyze;
 mod assembly;
 mod batch;
 mod budget;
 mod built_in;
-pub(crate) mod circuit;
-mod compare;
-mod corrected;
-mod counters;
-#[cfg(test)]
-mod coverage_tests;
 mod doctor;
 pub(crate) mod drafts;
 mod emulate;
 mod emulated;
 mod estimate;
-#[cfg(test)]
-mod fault_tests;
 pub(crate) mod flood;
-#[cfg(test)]
-mod fuzz_tests;
 mod import;
-mod info;
-mod kernel_details;
-mod measure;
 pub(crate) mod model;
 mod monitor;
-mod notes;
-pub(crate) mod placing;
 mod plan_check;
 mod probes;
-mod publish;
 mod record;
 mod resume;
 pub(crate) mod run;
-mod sensor;
-#[cfg(test)]
-mod sensor_tests;
+mod sensor_calibrate;
 mod setup;
 mod sources;
 mod steady;
-mod summarize;
-mod tables;
-#[cfg(test)]
-mod virtual_bench_tests;
 mod wall;
 mod watch;
 
-pub use analyze::{Analysis, Analyze, Clock, Markers, analyze};
+pub use crate::analysis::certify::{
+    Align, Aligned, Certificates, Corrected, CorrectedSensor, Outlier, SensorCharacterize,
+    SensorCorrect, SensorReport, align, sensor_characterize, sensor_correct, sensor_list,
+    sensor_show,
+};
+pub use crate::analysis::pipeline::analyze::{Analysis, Analyze, Clock, Markers, analyze};
+pub use crate::analysis::pipeline::circuit::{
+    CircuitFit, CircuitRail, CircuitReport, circuit_apply, circuit_check, circuit_fit,
+};
+pub use crate::analysis::pipeline::counters::{AddCounters, CountersAdded, add_counters};
+pub use crate::analysis::pipeline::info::{Info, Verified, info, verify};
+pub use crate::analysis::pipeline::measure::{Measure, Measured, measure};
+pub use crate::analysis::pipeline::summarize::{Summary, summarize};
+pub use crate::publish::compare::{Change, Compare, Comparison, Verdict, compare};
+pub use crate::publish::{
+    Disclosure, EnergySource, Export, ExportFormat, ExportPreview, Exported, FreeText, Report,
+    Reported, export, export_preview, report,
+};
+pub use crate::store::notes::{Note, Notes, add_note, notes, remove_note};
 pub use batch::{Analysed, Analyses, analyze_all};
 pub use budget::{Budget, Budgets, EnergyBudget, budget};
 pub use built_in::{Helper, Language, Suite, SuiteKernel, helper, suite};
-pub use circuit::{
-    CircuitFit, CircuitRail, CircuitReport, circuit_apply, circuit_check, circuit_fit,
-};
-pub use compare::{Change, Compare, Comparison, Verdict, compare};
-pub use counters::{AddCounters, CountersAdded, add_counters};
 pub use doctor::{Diagnosis, Doctor, doctor};
-pub use emulate::{EmulatedLink, emulate, emulate_on};
+pub use emulate::{EmulatedLink, emulate};
 pub use estimate::{Estimate, estimate};
 pub use import::{Import, ImportPreview, add_events, import, import_preview};
-pub use info::{Info, Verified, info, verify};
-pub use measure::{Measure, Measured, measure};
 pub use model::{
     CounterCorrelation, Features, FitReport, FlopsFigures, KernelFeatures, ModelData, ModelFit,
     ModelOnline, ModelSelect, ModelTable, ModelTerm, ModelValidate, ModelValidation, OnlineReport,
@@ -75,27 +63,15 @@ pub use model::{
     model_scenarios, model_select, model_table, model_validate,
 };
 pub use monitor::{Monitor, monitor};
-pub use notes::{Note, Notes, add_note, notes, remove_note};
 pub use plan_check::{CheckedPlan, Expected, PlanCheck, plan_check};
 pub use probes::{
     ChannelResponse, Known, ProbePoint, ProbeState, ProbeZero, Probes, probe_point, probe_polarity,
     probe_response, probe_show, probe_zero,
 };
-pub use publish::{
-    Disclosure, EnergySource, Export, ExportFormat, ExportPreview, Exported, FreeText, Report,
-    Reported, export, export_preview, report,
-};
 pub use record::{Instruments, Record, record};
 pub use run::{Demo, Run, demo, run};
-pub use sensor::{
-    Align, Aligned, Certificates, Corrected, CorrectedSensor, Outlier, SensorCalibrate,
-    SensorCharacterize, SensorCorrect, SensorReport, align, sensor_calibrate, sensor_characterize,
-    sensor_correct, sensor_list, sensor_show,
-};
-pub use setup::{
-    Devices, Initialized, Supported, UdevRules, agent, agent_until, devices, init, udev_rules,
-};
-pub use summarize::{Summary, summarize, summarize_with};
+pub use sensor_calibrate::{SensorCalibrate, sensor_calibrate};
+pub use setup::{Devices, Initialized, Supported, UdevRules, agent, devices, init, udev_rules};
 pub use wall::{CardShare, Wall, WallLevel, WallSource, wall_read, wall_show};
 pub use watch::{ChannelReading, Readings, watch};
 
@@ -116,11 +92,11 @@ pub use crate::calibration::{
     CertifiedChannel, Gain, HeldOut, Identity, Point, Response, SensorFigures, SensorIdentity,
     SensorReference, Zero, ZeroDrift,
 };
-pub use crate::dataset::Credits;
 pub use crate::formats::{ColumnMap, DateOrder, DecimalMark, PreviewedColumn, PreviewedTable};
 pub use crate::instrument::discovery::Device;
 pub use crate::model::source::{SourceFeatures, SourceLoop, TripOrigin};
 pub use crate::model::{Errors, Family, Recipe, WorkloadErrors};
+pub use crate::publish::dataset::Credits;
 pub use crate::signal::{
     Cache, CardProcess, Code, Control, Diagnostic, Diagnostics, Error, ErrorKind, Outage, Progress,
     Result, SensorKind, Severity,

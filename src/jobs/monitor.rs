@@ -3,10 +3,10 @@ use std::ops::RangeInclusive;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 
-use super::model::estimator::{Estimator, USUAL_READINGS};
-use super::sensor::certified;
 use super::{Control, Error, Result, SensorKind, Summary};
+use crate::analysis::certify::certified;
 use crate::bench::{Follower, Monitoring, Recorded};
+use crate::model::tables::estimator::{Estimator, USUAL_READINGS};
 use crate::signal::{Code, Diagnostic, Diagnostics, EVENT_CLOCK, seconds_between};
 use crate::store::{Capture, Destination, Inputs, Manifest};
 use crate::target::command::{self, Prepared, Relay};
@@ -111,7 +111,11 @@ fn result_of(recorded: Recorded, out: &Path, control: &Control) -> Summary {
         let mut capture = Capture::open(root.as_deref().unwrap_or(out))?;
         let monitored = Some(monitored.clone());
         capture.amend_manifest(Manifest { monitored, ..capture.manifest().clone() });
-        super::summarize::summarize_open(&mut capture, &[], &control.uncancelled())
+        crate::analysis::pipeline::summarize::summarize_open(
+            &mut capture,
+            &[],
+            &control.uncancelled(),
+        )
     };
     let crashed = |_| Error::target("the summary crashed", "please report what it printed");
     let summary = catch_unwind(AssertUnwindSafe(summarize)).map_err(crashed).flatten();

@@ -10,11 +10,10 @@ use crate::analysis::energy::{self, Budget, ChannelLevel};
 use crate::analysis::pooling::RESOLVED_VALUES;
 use crate::analysis::power::{Power, Rail, Voltage};
 use crate::bench::{Bench, Instrument, Plan};
+use crate::signal::numbers::quantity;
 use crate::signal::strict_toml::Document;
-use crate::signal::units::engineering;
 use crate::signal::{Diagnostics, Domain, Stream, Summary};
 use crate::target::sensors::energy_channel;
-use crate::view::numbers::quantity;
 
 /// The usual time between a card's own readings.
 const SENSOR_PERIOD_S: f64 = 0.1;
@@ -107,14 +106,14 @@ fn check_marker(plan: &Plan, name: &str, period_s: f64, lag_s: f64, is_summed: b
     let seen = match chips_s.find(|&chip_s| chip_s >= 0.999 * least_s) {
         Some(chip_s) => Ok(format!(
             "`{name}` sees chips of {} with {:.1} samples each",
-            engineering(chip_s, "s"),
+            quantity(chip_s, "s"),
             chip_s / period_s
         )),
         None => Err(Error::input(
             format!("`{name}` may see no marker"),
             format!(
                 "give [marker] or [slow_marker] a `chip_s` of {} or more",
-                engineering(least_s, "s")
+                quantity(least_s, "s")
             ),
         )),
     };
@@ -127,7 +126,7 @@ fn check_lengths(plan: &Plan, shortest_s: f64) -> Finding {
         .iter()
         .filter(|it| it.wanted_s().is_some_and(|call_s| call_s < 0.999 * shortest_s))
         .count();
-    let limit = format!("calls of {} or more are resolved", engineering(shortest_s, "s"));
+    let limit = format!("calls of {} or more are resolved", quantity(shortest_s, "s"));
     let too_brief = || {
         Error::input(
             format!("{limit}, and {brief} configuration(s) are shorter"),

@@ -2,13 +2,14 @@ use std::path::{Path, PathBuf};
 
 use super::assembly::{Assembly, create_capture};
 use super::resume::{self, Place};
-use super::sensor::certified;
 use super::{Analysis, Analyze, Control, Error, Result};
 use crate::analysis::align::MIN_SAMPLES_PER_CHIP;
+use crate::analysis::certify::certified;
 use crate::analysis::power::Power;
 use crate::bench::{self, Bench, PAPER_PLAN, Plan, Setting, Shares};
+use crate::signal::numbers::quantity;
 use crate::signal::strict_toml::Document;
-use crate::signal::{Contents, Stream, units};
+use crate::signal::{Contents, Stream};
 use crate::simulation::{Pace, Rig};
 use crate::store::{Destination, Inputs};
 use crate::target::{Opened, Workload};
@@ -141,8 +142,7 @@ pub(super) fn check_chips(plan: &Plan, name: &str, period_s: f64) -> Result<()> 
         .filter(|marker| marker.chip_s < MIN_SAMPLES_PER_CHIP * period_s)
     {
         Some(marker) => {
-            let [chip, period] =
-                [marker.chip_s, period_s].map(|time_s| units::engineering(time_s, "s"));
+            let [chip, period] = [marker.chip_s, period_s].map(|time_s| quantity(time_s, "s"));
             Err(Error::input(
                 format!("the marker's chips last {chip}, and `{name}` samples only every {period}"),
                 "raise `chip_s` in the plan to two samples or more, or `rate_hz` in the bench \
@@ -181,7 +181,7 @@ pub(super) fn check_consent(plan: &Plan, bench: &Bench) -> Result<()> {
 }
 
 /// Records a plan on a bench. A virtual bench's rig comes back, so that tests can know the truth.
-pub(super) fn acquire(
+pub(crate) fn acquire(
     plan: Document,
     bench: &Bench,
     request: &Run,

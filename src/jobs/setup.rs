@@ -1,6 +1,6 @@
 //! The jobs around a bench: finding instruments, writing its files, and being its agent.
 
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -116,30 +116,10 @@ pub fn udev_rules() -> Result<UdevRules> {
 /// Serves a bench host over these two streams until it closes them or falls silent.
 ///
 /// With `simulated`, that card stands behind the agent, and otherwise this machine's own.
-pub fn agent(
-    input: impl Read + Send + 'static,
-    mut output: impl Write + Send,
-    simulated: Option<CardModel>,
-) -> Result<()> {
-    // The agent may have to abandon its output, which it cannot do with a borrowed one.
-    let (reports, to_pipe) = io::pipe().map_err(link_failed)?;
-    std::thread::scope(|scope| {
-        let served =
-            scope.spawn(move || agent_until(input, to_pipe, simulated, &Control::default()));
-        let passed = BufReader::new(reports)
-            .lines()
-            .try_for_each(|line| writeln!(output, "{}", line?).and_then(|()| output.flush()));
-        served
-            .join()
-            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-            .and(unless_closed(passed))
-    })
-}
-
-/// As [`agent`], and cancelling it ends its command and tells the host why.
+/// Cancelling it ends its command and tells the host why.
 ///
 /// A kernel that hangs cannot be stopped, so the program should end once this returns.
-pub fn agent_until(
+pub fn agent(
     input: impl Read + Send + 'static,
     output: impl Write + Send + 'static,
     simulated: Option<CardModel>,

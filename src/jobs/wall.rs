@@ -9,11 +9,11 @@ use super::emulated::{Moment, Scene};
 use super::{Control, Efficiency, Error, Result, Scope, WallStep, steady};
 use crate::bench::Bench;
 use crate::calibration::wall::{Reading, Study};
+use crate::signal::numbers::with_doubt;
 use crate::signal::strict_toml::{Document, FORMAT, to_text};
 use crate::signal::{Code, Diagnostics, Effect, ErrorTerm, WALL};
 use crate::simulation::{Pace, Steady};
 use crate::store::{ChangeLock, write_file};
-use crate::view::numbers::with_doubt;
 
 /// Where a reading comes from.
 #[derive(Debug, Clone)]

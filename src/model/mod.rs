@@ -12,6 +12,7 @@ mod network;
 pub mod online;
 pub mod select;
 pub mod source;
+pub mod tables;
 mod term;
 mod train;
 

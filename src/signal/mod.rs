@@ -11,6 +11,7 @@ mod error_term;
 mod event;
 pub mod kernel_name;
 mod marker;
+pub mod numbers;
 pub mod placeholders;
 mod rows;
 pub mod secrets;

@@ -75,16 +75,6 @@ pub fn split_heading(heading: &str) -> (&str, Option<&str>) {
     }
 }
 
-/// A quantity with an SI prefix and three digits, for messages: `52.1 µs`.
-pub fn engineering(value: f64, unit: &str) -> String {
-    let prefixes = [("n", 1e-9), ("µ", 1e-6), ("m", 1e-3), ("", 1.0)];
-    let fits = |&&(_, factor): &&(&str, f64)| value.abs() >= 0.9995 * factor || value == 0.0;
-    let (prefix, factor) = prefixes.iter().rev().find(fits).unwrap_or(&prefixes[0]);
-    let scaled = value / factor;
-    let decimals = usize::from(scaled.abs() < 99.95) + usize::from(scaled.abs() < 9.995);
-    format!("{scaled:.decimals$} {prefix}{unit}")
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -108,12 +98,5 @@ mod tests {
         assert_eq!(split_heading(" power (mW) "), ("power", Some("mW")));
         assert_eq!(split_heading("power (left)"), ("power (left)", None));
         assert_eq!(split_heading("rate [1/s]"), ("rate", Some("1/s")));
-    }
-
-    #[test]
-    fn quantities_get_a_prefix_and_three_digits() {
-        assert_eq!(engineering(5.213e-5, "s"), "52.1 µs");
-        assert_eq!(engineering(-0.99996, "V"), "-1.00 V");
-        assert_eq!(engineering(0.0, "s"), "0.00 s");
     }
 }

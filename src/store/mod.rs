@@ -12,6 +12,7 @@ mod exported;
 mod index;
 mod locks;
 mod manifest;
+pub mod notes;
 mod output;
 mod ownership;
 mod page_header;

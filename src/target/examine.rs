@@ -6,7 +6,7 @@ use super::cuda::{self, CudaGpu, Nvrtc};
 use super::libraries::CUPTI;
 use super::sensors::{self, Opening, Outcome, Purpose};
 use super::{Gpu, MarkerStyle, Opened, Report, Setup, Stage, Step, machine, os};
-use crate::signal::units::engineering;
+use crate::signal::numbers::quantity;
 use crate::signal::{Error, EventDetails, Result, seconds_between};
 
 /// Beyond these, a fast marker or a command's regions are placed poorly.
@@ -52,7 +52,7 @@ impl Finding {
 }
 
 fn within(limit_s: f64, seen_s: f64, what: &str, remedy: &str) -> Result<String> {
-    let finding = format!("{what} within {}", engineering(seen_s, "s"));
+    let finding = format!("{what} within {}", quantity(seen_s, "s"));
     if seen_s <= limit_s {
         Ok(finding)
     } else {
@@ -100,7 +100,7 @@ fn try_card(device: cuda::Device, findings: &mut Vec<Finding>) -> Result<String>
     );
     let what = format!(
         "the GPU's timer steps by {}, and is tied to the target's clock",
-        engineering(gpu.timer_step_s(), "s")
+        quantity(gpu.timer_step_s(), "s")
     );
     let tie = within(
         MAX_TIE_ERROR_S,

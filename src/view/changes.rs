@@ -1,8 +1,8 @@
 //! A comparison as text, for the command line and the app alike.
 
 use super::models::Sheet;
-use super::numbers::{quantity, with_doubt};
 use crate::jobs::{Change, Comparison, Verdict};
+use crate::signal::numbers::{quantity, with_doubt};
 
 impl Comparison {
     /// Its first two columns are text.

@@ -5,12 +5,11 @@
 #![allow(missing_docs)]
 
 mod changes;
-pub(crate) mod circuit;
 pub mod models;
-pub mod numbers;
 mod viewer;
 
-pub use circuit::{RailPicture, circuit_pictures};
+pub use crate::publish::circuit_picture::{RailPicture, circuit_pictures};
+pub use crate::signal::numbers;
 pub use viewer::{
     Band, Basis, Extremes, Lane, LaneBands, Outline, Picture, Placing, Request, StreamOutline,
     Viewer,
@@ -20,9 +19,9 @@ pub use crate::analysis::align::evidence::{
     Evidence, Landmark, Mark, MarkKind, Overlay, Seen, StreamTie,
 };
 pub use crate::analysis::density::Density;
+pub use crate::analysis::pipeline::analyze::inspect;
 pub use crate::analysis::sensor_fit::{Compared, SensorPicture};
 pub use crate::bench::{BUILT_IN_BENCHES, LOCAL_BENCH, PAPER_PLAN};
-pub use crate::jobs::analyze::inspect;
 pub use crate::jobs::drafts::{
     BenchOutline, Draft, InstrumentKind, InstrumentOutline, RailCover, WireOutline,
 };

@@ -1,20 +1,11 @@
 //! A model's results as tables of text, for the command line and the app alike.
 
-use super::numbers::{quantity, significant, with_doubt};
-use crate::jobs::{
-    Errors, FitReport, KernelFeatures, ModelValidation, OnlineReport, Predictions, Scenario,
-    Scenarios, Score, Selection, WorkloadErrors,
+use crate::jobs::model::{
+    FitReport, KernelFeatures, ModelValidation, OnlineReport, Predictions, Scenario, Scenarios,
+    Score, Selection,
 };
-
-/// Rows of cells under their headings. The first column is text.
-pub struct Sheet {
-    pub headings: Vec<&'static str>,
-    pub rows: Vec<Vec<String>>,
-}
-
-pub fn percent(value: Option<f64>) -> String {
-    value.map_or("-".to_owned(), |it| format!("{it:.2}%"))
-}
+pub use crate::model::tables::sheet::{Sheet, errors, percent, workloads};
+use crate::signal::numbers::{quantity, significant, with_doubt};
 
 fn pairs(
     headings: [&'static str; 2],
@@ -30,28 +21,6 @@ fn percents<const N: usize>(
     rows: [(&str, Option<f64>); N],
 ) -> impl Iterator<Item = (String, Option<String>)> {
     rows.map(|(name, value)| (name.to_owned(), value.map(|_| percent(value)))).into_iter()
-}
-
-pub fn errors(first: &'static str, rows: impl IntoIterator<Item = (String, Errors)>) -> Sheet {
-    let row = |(name, it): (String, Errors)| {
-        let signed =
-            [it.bias_pct, it.worst_pct, it.energy_error_pct].map(|it| format!("{it:+.2}%"));
-        [&[name, percent(Some(it.mape_pct))][..], &signed, &[it.rows.to_string()]].concat()
-    };
-    Sheet {
-        headings: vec![first, "mean error", "bias", "worst", "energy", "rows"],
-        rows: rows.into_iter().map(row).collect(),
-    }
-}
-
-pub fn workloads(all: &[WorkloadErrors], most: usize) -> Sheet {
-    let label = |it: &WorkloadErrors| {
-        format!("{:.50}{}", it.name, if it.held_out == Some(false) { " (trained on)" } else { "" })
-    };
-    errors(
-        if all.len() > most { "the worst workloads" } else { "workload" },
-        all.iter().take(most).map(|it| (label(it), it.errors)),
-    )
 }
 
 impl FitReport {
@@ -92,7 +61,7 @@ impl FitReport {
                 self.flops.and_then(|it| it.idle_thread_share).map(|it| percent(Some(100.0 * it))),
             ),
         ];
-        let term = |it: &crate::jobs::ModelTerm| {
+        let term = |it: &crate::jobs::model::ModelTerm| {
             vec![
                 it.name.clone(),
                 format!("{:.4e}", it.coefficient),

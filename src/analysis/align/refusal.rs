@@ -2,7 +2,7 @@
 
 use super::{AlignOn, MAX_DRIFT};
 use crate::analysis::trace::Trace;
-use crate::signal::units::engineering;
+use crate::signal::numbers::quantity;
 use crate::signal::{Error, ErrorKind, Result};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -59,7 +59,7 @@ impl Refusal {
         let (cause, remedy) = match self {
             Self::TooBrief { length_s } => {
                 let (length, resolution) =
-                    (engineering(length_s, "s"), engineering(trace.resolution_s, "s"));
+                    (quantity(length_s, "s"), quantity(trace.resolution_s, "s"));
                 let (what, remedy) = match on {
                     AlignOn::Markers => (
                         "the markers' chips",
@@ -100,7 +100,7 @@ impl Refusal {
                 format!(
                     "two alignments of the {landmarks}, {} apart, fit {power} equally well, so \
                      the choice is ambiguous",
-                    engineering(apart_s, "s")
+                    quantity(apart_s, "s")
                 ),
                 "record one whole run with idle time before and after it, and give all its \
                  events; kernels of varied length also settle it"
@@ -120,7 +120,7 @@ impl Refusal {
                 format!(
                     "the {landmarks} do not match {power}: they stray from the events' times by \
                      {}, as another run's would",
-                    engineering(stray_s, "s")
+                    quantity(stray_s, "s")
                 ),
                 format!("{same_run}, and that the timestamps are the device's own"),
             ),

@@ -10,7 +10,7 @@ use super::terms::Term;
 use crate::analysis::align::{Alignment, Placement, Timed};
 use crate::analysis::power::PerRail;
 use crate::analysis::trace::{Integral, Trace};
-use crate::signal::units::engineering;
+use crate::signal::numbers::quantity;
 use crate::signal::{Code, Diagnostics, Error, Result};
 
 /// The tail is followed for this many time constants; the rest of it is inferred.
@@ -419,7 +419,7 @@ pub fn warn(calls: &[Call<'_>], noun: &str, diagnostics: &mut Diagnostics) {
     ] {
         count(&|call| call.left_out.is_none() && call.flags.contains(&flag), code, what);
     }
-    let lacking = engineering(calls.iter().map(|it| it.cut_tail_s).fold(0.0, f64::max), "s");
+    let lacking = quantity(calls.iter().map(|it| it.cut_tail_s).fold(0.0, f64::max), "s");
     count(
         &|call| call.cut_tail_s > 0.0,
         Code::TailCut,

@@ -8,7 +8,7 @@ use super::timing::{self, Problem};
 use super::{Reference, Timing, Update, Updates};
 use crate::analysis::align::MAX_DRIFT;
 use crate::analysis::stats::{mean, median, spread, variance};
-use crate::signal::units::engineering;
+use crate::signal::numbers::quantity;
 use crate::signal::{Control, Error, ErrorKind, Result};
 
 const MAX_CORRELATED_BINS: f64 = 120_000.0;
@@ -320,7 +320,7 @@ pub fn judge(
             let cause = format!(
                 "the offset between {name} and {other} is ambiguous: another, {} away, fits as \
                  well",
-                engineering(apart_s.abs(), "s")
+                quantity(apart_s.abs(), "s")
             );
             return Err(refusal(
                 cause,

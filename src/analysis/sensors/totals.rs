@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::meter::{Meter, SensorChannel, SensorEnergy};
-use crate::signal::units::engineering;
+use crate::signal::numbers::quantity;
 use crate::signal::{Code, Diagnostics, SensorKind, Uncertainty};
 
 /// The sum over a family's sensors that do not overlap.
@@ -153,7 +153,7 @@ pub fn warn(meters: &[Meter<'_>], preferred: &[&Meter<'_>], diagnostics: &mut Di
                 format!(
                     "{} was not observed for {}, which its u95 allows for",
                     channel.name,
-                    engineering(*unseen_s, "s")
+                    quantity(*unseen_s, "s")
                 ),
             );
         }

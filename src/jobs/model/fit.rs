@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::{ModelData, PredictedPoint, points};
-use crate::analysis::stats::{known, mean, median, quantile, variance};
+use crate::analysis::stats::{mean, quantile, variance};
+use crate::model::tables::validate::reference_u95_pct;
 use crate::model::{
     self, Data, Errors, Family, Linear, Model, Part, Recipe, Role, Row, Scored, Statistics,
     Validation, WorkloadErrors,
@@ -215,10 +216,6 @@ fn constant_w(data: &Data) -> Vec<f64> {
         .iter()
         .map(|row| (total_w - sums[row.workload].0) / (count - sums[row.workload].1))
         .collect()
-}
-
-pub(super) fn reference_u95_pct<'a>(rows: impl Iterator<Item = &'a Row>) -> Option<f64> {
-    known(median(rows.map(|it| 100.0 * it.u95_w / it.power_w)))
 }
 
 /// The quantile that holds 95% of new rows like these (split conformal prediction).

@@ -4,12 +4,12 @@ use std::time::Instant;
 use serde::Serialize;
 
 use super::PredictedPoint;
-use super::estimator::{Estimator, USUAL_READINGS};
-use super::slices::{self, Slices};
+use crate::analysis::certify::certified::Certified;
 use crate::analysis::sensors::Series;
 use crate::analysis::stats::{known, mean, spread};
 use crate::jobs::Analyze;
-use crate::jobs::sensor::certified::Certified;
+use crate::model::tables::estimator::{Estimator, USUAL_READINGS};
+use crate::model::tables::slices::{self, Slices};
 use crate::signal::{Code, Control, Diagnostics, Error, Result, Source, Ties, seconds_between};
 use crate::store::Capture;
 
@@ -317,6 +317,6 @@ pub fn model_online(request: &ModelOnline, control: &Control) -> Result<OnlineRe
         simulated: capture.contents().simulated,
         warnings: diagnostics.warnings(),
         diagnostics,
-        points: spread(coarse.count, super::MAX_POINTS).map(point).collect(),
+        points: spread(coarse.count, crate::model::tables::MAX_POINTS).map(point).collect(),
     })
 }

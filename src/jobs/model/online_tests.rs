@@ -2,13 +2,13 @@
 
 use std::path::Path;
 
-use super::estimator::{Estimator, USUAL_READINGS};
 use super::online::replay;
-use super::slices::Slices;
+use crate::analysis::certify::certified::Certified;
 use crate::analysis::stats::mean;
 use crate::bench::{BUILT_IN_BENCHES, Bench};
-use crate::jobs::sensor::certified::Certified;
 use crate::jobs::{Control, Run, SensorCalibrate, run, sensor_calibrate};
+use crate::model::tables::estimator::{Estimator, USUAL_READINGS};
+use crate::model::tables::slices::Slices;
 use crate::signal::strict_toml::Document;
 use crate::signal::{Diagnostics, Source, to_ns};
 use crate::store::Capture;

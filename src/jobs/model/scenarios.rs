@@ -1,7 +1,7 @@
 use serde::Serialize;
 
-use super::data::matching;
 use super::fit::{ModelFit, prepared};
+use crate::model::tables::data::matching;
 use crate::model::{self, Errors, Row};
 use crate::signal::{Code, Control, Diagnostics, ErrorKind, Result};
 

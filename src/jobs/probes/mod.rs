@@ -15,8 +15,8 @@ pub use self::zero::{ProbeZero, probe_polarity, probe_zero};
 use super::assembly::foresee;
 use super::{CertifiedChannel, Error, Result, ZeroDrift};
 use crate::bench::{Bench, Instrument};
+use crate::signal::numbers::quantity;
 use crate::signal::{Channel, Diagnostics, nearest};
-use crate::view::numbers::quantity;
 
 /// How long each reading lasts, unless the user says otherwise.
 const USUAL_SECONDS: f64 = 2.0;

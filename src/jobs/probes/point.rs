@@ -10,7 +10,7 @@ use crate::bench::Bench;
 use crate::calibration::{CertifiedChannel, Gain, Point, Reference};
 use crate::jobs::emulated::{Applied, Moment, Scene};
 use crate::jobs::{Control, Error, Result};
-use crate::signal::units::engineering;
+use crate::signal::numbers::quantity;
 use crate::signal::{Code, Diagnostics, Effect, ErrorTerm};
 use crate::simulation::Rig;
 
@@ -240,7 +240,7 @@ pub fn probe_point(request: &ProbePoint, control: &Control) -> Result<Probes> {
         return Err(Error::input(
             format!(
                 "the reference reads {}, too little or too unsteady",
-                engineering(known, level.unit())
+                quantity(known, level.unit())
             ),
             "hold a larger load steady, or read for longer",
         ));
@@ -274,7 +274,7 @@ pub fn probe_point(request: &ProbePoint, control: &Control) -> Result<Probes> {
     step.found.push(format!(
         "{} at {}: {} point(s) give a gain {:+.3}% from the nominal",
         level.address(),
-        engineering(known, level.unit()),
+        quantity(known, level.unit()),
         gain.points.len(),
         100.0 * error
     ));

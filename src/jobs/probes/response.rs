@@ -8,12 +8,13 @@ use serde::Serialize;
 use super::files::Files;
 use super::{Probes, list, report};
 use crate::analysis::align::{Timeline, response};
+use crate::analysis::pipeline::analyze::analyze;
 use crate::analysis::power::{Power, Rail, Voltage};
 use crate::analysis::trace::Trace;
 use crate::bench::Bench;
 use crate::calibration::{self, Response};
-use crate::jobs::{AlignOn, Analyze, Control, Error, Result, analyze};
-use crate::signal::units::engineering;
+use crate::jobs::{AlignOn, Analyze, Control, Error, Result};
+use crate::signal::numbers::quantity;
 use crate::signal::{Code, Diagnostics, Source};
 use crate::store::Capture;
 
@@ -108,7 +109,7 @@ pub fn probe_response(
         let bound = if *resolved { "" } else { " or more" };
         format!(
             "{channel} is {} late, with {:.2} kHz{bound} for probe and supply together",
-            engineering(response.delay_s, "s"),
+            quantity(response.delay_s, "s"),
             response.bandwidth_hz / 1e3
         )
     };

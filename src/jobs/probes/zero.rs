@@ -10,8 +10,8 @@ use crate::calibration::{self, Drifts, Zero, ZeroDrift};
 use crate::jobs::emulated::{Applied, Moment, Scene};
 use crate::jobs::steady::{self, Level};
 use crate::jobs::{Control, Error, Result};
+use crate::signal::numbers::quantity;
 use crate::signal::strict_toml::{FORMAT, to_text};
-use crate::signal::units::engineering;
 use crate::signal::{Code, Diagnostics, Source};
 use crate::store::{Attachment, Capture};
 
@@ -79,8 +79,8 @@ fn check_zero(level: &Level, diagnostics: &mut Diagnostics) -> Result<String> {
     let finding = format!(
         "{} reads {} ± {}",
         level.address(),
-        engineering(value, level.unit()),
-        engineering(2.0 * stderr, level.unit())
+        quantity(value, level.unit()),
+        quantity(2.0 * stderr, level.unit())
     );
     let size = value.abs() / if level.unit() == "W" { 10.0 } else { 1.0 };
     if size > MAX_ZERO {
@@ -197,11 +197,7 @@ pub fn probe_zero(request: &ProbeZero, control: &Control) -> Result<Probes> {
     } else if let Some(capture) = &request.capture {
         step.drifts = bound_drift(capture, &levels, &mut diagnostics)?;
         let moved = |(it, level): (&ZeroDrift, &Level)| {
-            format!(
-                "the zero of {} has moved by {}",
-                it.channel,
-                engineering(it.change, level.unit())
-            )
+            format!("the zero of {} has moved by {}", it.channel, quantity(it.change, level.unit()))
         };
         step.found = step.drifts.iter().zip(&levels).map(moved).collect();
     }
@@ -232,7 +228,7 @@ pub fn probe_polarity(path: impl AsRef<Path>, control: &Control) -> Result<Probe
             level.to_unit.apply(level.output),
             if level.unit() == "A" { -REVERSED_BELOW_A } else { UNPOWERED_BELOW_V },
         );
-        let reading = format!("{} reads {}", level.address(), engineering(value, level.unit()));
+        let reading = format!("{} reads {}", level.address(), quantity(value, level.unit()));
         if value.abs() < least || value.is_nan() {
             diagnostics.add(
                 Code::CalibrationStep,

@@ -23,7 +23,8 @@ pub use self::relay::{Relay, Relayed};
 use super::libraries::CUPTI;
 use super::os::{self, ProcessChange, ProcessGroup};
 use super::sensors::Switches;
-use crate::signal::{Code, Diagnostics, Error, Event, OnFile, Result, units};
+use crate::signal::numbers::quantity;
+use crate::signal::{Code, Diagnostics, Error, Event, OnFile, Result};
 
 const TRACER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/tracer.so"));
 const REGIONS: &str = "WATTBENCH_REGIONS";
@@ -250,7 +251,7 @@ impl Running {
             diagnostics.add(Code::ClockSet, format!(
                 "the target's time was set by {} during the command, so its regions and kernels \
                  may be misplaced by as much",
-                units::engineering(step_s, "s")
+                quantity(step_s, "s")
             ));
         }
         Ok(Some(Ended { start_ns, end_ns: course.end_ns, course, status, cpu_s, events }))

@@ -14,10 +14,11 @@ pub use stream::Lane;
 
 use self::stream::StreamView;
 use super::{Evidence, Mark, StreamTie};
+use crate::analysis::pipeline::circuit::applied_circuit;
+use crate::analysis::pipeline::placing;
+pub use crate::analysis::pipeline::placing::Basis;
+pub use crate::analysis::pipeline::placing::Placing;
 use crate::analysis::power::Power;
-use crate::jobs::circuit::applied_circuit;
-use crate::jobs::placing;
-pub use crate::jobs::placing::{Basis, Placing};
 use crate::signal::{Diagnostics, Result, Source, seconds_between};
 use crate::store::Capture;
 

@@ -22,8 +22,7 @@ impl Inspection {
         let mut evidence = Evidence::default();
         let findings = if is_monitored {
             evidence.marks = Viewer::open(&options.capture)?.tied_marks()?;
-            jobs::summarize_with(&options.capture, &options.certificates, control)
-                .map(|it| Findings::Monitored(it.into()))
+            jobs::summarize(options.clone(), control).map(|it| Findings::Monitored(it.into()))
         } else {
             view::inspect(options, Some(&mut evidence), control)
                 .map(|it| Findings::Kernels(it.into()))

@@ -1,0 +1,31 @@
+//! What leaves the bench for other people: datasets, traces and reports.
+
+mod axes;
+mod card;
+mod charts;
+mod check;
+pub mod circuit_picture;
+pub mod compare;
+mod csv;
+mod curves;
+pub mod dataset;
+mod export;
+mod findings;
+mod methods;
+mod page;
+mod perfetto;
+mod provenance;
+mod report;
+mod results;
+mod samples;
+mod study;
+mod tables;
+
+pub(crate) use check::check_dataset;
+pub use curves::EnergySource;
+pub use export::{Export, ExportFormat, ExportPreview, Exported, export, export_preview};
+pub use report::{Report, Reported, report};
+pub(crate) use study::{Results, Study};
+
+pub use crate::publish::dataset::Disclosure;
+pub use crate::publish::dataset::FreeText;

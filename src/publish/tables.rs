@@ -1,0 +1,412 @@
+//! A dataset's tables of results, over all its captures.
+
+use std::collections::BTreeSet;
+
+use arrow_array::RecordBatch;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::curves::Curve;
+use super::dataset::Rows;
+use super::{EnergySource, Results, Study};
+use crate::analysis::describe::describe;
+use crate::analysis::energy::{Figures, Kernel, Region};
+use crate::analysis::pipeline::analyze::Analysis;
+use crate::analysis::pipeline::summarize::Summary;
+use crate::analysis::sensors::{Meter, SensorEnergy, Series};
+use crate::formats::Phases;
+use crate::model::tables::table::{self, ModelTable, Piece, workload_of};
+use crate::signal::{Code, Column, Control, Diagnostics, Result, Source, seconds_between};
+use crate::store::sha256;
+
+/// The shares of the workloads that test and that validate.
+const TEST_SHARE: f64 = 0.2;
+const VALIDATION_SHARE: f64 = 0.1;
+
+/// A path without its extension, a description, and the rows.
+pub type Table = (&'static str, &'static str, RecordBatch);
+
+#[derive(Default)]
+pub struct Tables {
+    calls: Rows,
+    kernels: Rows,
+    totals: Rows,
+    pieces: Vec<Piece>,
+    /// For the splits, where there is no model table.
+    workloads: BTreeSet<String>,
+}
+
+/// A word as JSON spells it, or a list of them with spaces between.
+fn words(value: impl Serialize) -> Option<String> {
+    match json!(value) {
+        Value::Array(items) => {
+            Some(Vec::from_iter(items.iter().filter_map(Value::as_str)).join(" "))
+                .filter(|it| !it.is_empty())
+        }
+        other => other.as_str().map(str::to_owned),
+    }
+}
+
+/// Starts a row with what every energy must carry, since rows get copied without their file.
+fn labelled<'a>(
+    rows: &'a mut Rows,
+    study: &Study,
+    [kind, name, channel]: [&str; 3],
+    source: EnergySource,
+) -> &'a mut Rows {
+    rows.next_row()
+        .text("capture", "Its folder in `captures`", &*study.name)
+        .text("kind", "call, or named or traced within one; command; or a whole recording", kind)
+        .text("name", "The kernel, region, command or stream", name)
+        .text("source", "meter, corrected sensor, raw sensor or model", source.name())
+        .text("channel", "The power that it comes from", channel)
+        .flag("simulated", "Whether it is no measurement of hardware", study.is_simulated())
+}
+
+fn add_energy(
+    rows: &mut Rows,
+    duration_s: Option<f64>,
+    [energy_j, u95_j, power_w, raw_energy_j]: [Option<f64>; 4],
+) -> &mut Rows {
+    rows.number("duration_s", "s", "The time that the energy is for", duration_s)
+        .number("energy_j", "J", "Idle power included", energy_j)
+        .number("u95_j", "J", "Half its 95% interval, over every known error", u95_j)
+        .number("power_w", "W", "The energy over the duration", power_w)
+        .number(
+            "raw_energy_j",
+            "J",
+            "The raw sensor's energy, where the source is a corrected one",
+            raw_energy_j,
+        )
+}
+
+fn add_above_idle(rows: &mut Rows, joules: Option<f64>, u95_j: Option<f64>) -> &mut Rows {
+    rows.number("above_idle_j", "J", "The energy less that of idling for as long", joules).number(
+        "above_idle_u95_j",
+        "J",
+        "Half its 95% interval",
+        u95_j,
+    )
+}
+
+fn add_figures<'a>(
+    rows: &'a mut Rows,
+    duration_s: Option<f64>,
+    it: &Figures,
+    analysis: &Analysis,
+) -> &'a mut Rows {
+    add_energy(rows, duration_s, [it.energy_j, it.u95_j, it.power_w, it.raw_energy_j]);
+    add_above_idle(rows, it.above_idle_j, it.above_idle_u95_j)
+        .number("power_u95_w", "W", "Half the power's 95% interval", it.power_u95_w)
+        .text("covers", "What the power includes", &*analysis.coverage.summary());
+    for rail in it.rails.iter().filter(|_| it.rails.len() > 1) {
+        rows.number(&format!("{}.energy_j", rail.name), "J", "That rail's part", rail.energy_j);
+    }
+    rows
+}
+
+fn add_sensor<'a>(rows: &'a mut Rows, duration_s: f64, it: &SensorEnergy) -> &'a mut Rows {
+    add_energy(rows, Some(duration_s), [it.energy_j, it.u95_j, it.power_w, it.raw_energy_j]).text(
+        "missing",
+        "Why there is no energy",
+        it.missing.as_deref(),
+    )
+}
+
+fn add_call(rows: &mut Rows, call: &Region, samples: &str) {
+    let window = call.window;
+    rows.count("loops", "The kernel's loop count", call.loops)
+        .number("start_s", "s", "On the common axis", call.start_s)
+        .text(
+            "left_out",
+            "Why it does not count towards its kernel",
+            words(call.left_out).as_deref(),
+        )
+        .text("flags", "Reasons for caution", words(&call.flags).as_deref())
+        .text("samples", "FILE:COLUMN of each power that was integrated", samples)
+        .number(
+            "window_start_s",
+            "s",
+            "Where the integral begins",
+            window.map(|it| call.start_s - it.lead_s),
+        )
+        .number(
+            "window_end_s",
+            "s",
+            "Where it ends",
+            window.map(|it| call.start_s - it.lead_s + it.length_s),
+        )
+        .number(
+            "lag_s",
+            "s",
+            "Times the power's rise over the window, it is added to the integral",
+            window.map(|it| it.lag_s),
+        )
+        .number(
+            "idle_w",
+            "W",
+            "Taken off for the window's margins; empty in a burst",
+            window.and_then(|it| it.idle_w),
+        );
+}
+
+fn add_kernel(rows: &mut Rows, kernel: &Kernel) {
+    rows.number(
+        "repeat_u95_j",
+        "J",
+        "The part of u95_j that is the calls' scatter",
+        kernel.figures.repeat_u95_j,
+    )
+    .text(
+        "workload",
+        "The name without its swept numbers",
+        &*workload_of(&kernel.name, &kernel.parameters),
+    )
+    .text("method", "difference (2N loops less N) or mean", words(kernel.method).as_deref())
+    .count("loops", "The loops that the figures are for", kernel.loops)
+    .count("calls", "Its calls", Some(kernel.calls))
+    .count("calls_used", "Those that were not left out", Some(kernel.calls_used))
+    .count("calls_unsettled", "Those before the power had settled", Some(kernel.calls_unsettled))
+    .count("calls_throttled", "Those on a throttled card", Some(kernel.calls_throttled))
+    .text("parameters", "As JSON", &*json!(kernel.parameters).to_string());
+    for (name, value) in kernel.parameters.iter().filter(|it| it.1.is_number()) {
+        rows.number(&format!("parameter.{name}"), "", "A swept parameter", value.as_f64());
+    }
+    for (name, each) in [
+        ("operations", &kernel.per_operation),
+        ("bytes", &kernel.per_byte),
+        ("launches", &kernel.per_launch),
+    ] {
+        each.iter()
+            .for_each(|it| _ = rows.number(name, "", "Those that the figures are for", it.count));
+    }
+}
+
+/// The same workloads always get the same splits.
+fn splits(workloads: BTreeSet<String>) -> Vec<(String, &'static str)> {
+    let mut drawn = Vec::from_iter(workloads);
+    drawn.sort_by_cached_key(|it| sha256(it.as_bytes()));
+    let count = drawn.len() as f64;
+    let tests = if count < 2.0 { 0.0 } else { (TEST_SHARE * count).round().max(1.0) };
+    let split = |(place, name): (usize, String)| match place as f64 {
+        place if place < tests => (name, "test"),
+        place if place < tests + (VALIDATION_SHARE * count).round() => (name, "validation"),
+        _ => (name, "train"),
+    };
+    let mut all = Vec::from_iter(drawn.into_iter().enumerate().map(split));
+    all.sort();
+    all
+}
+
+fn model_rows(table: &Phases, splits: &[(String, &str)], source: EnergySource) -> Rows {
+    let mut rows = Rows::default();
+    for row in 0..table.lines.len() {
+        rows.next_row();
+        for (channel, column) in &table.columns {
+            match column {
+                Column::Texts(texts) => rows.text(&channel.name, "", &*texts[row]),
+                Column::Numbers(values) => rows.number(
+                    &channel.name,
+                    channel.unit.as_deref().unwrap_or_default(),
+                    "",
+                    values[row],
+                ),
+                Column::Codes(_) | Column::Integers(_) => continue,
+            };
+        }
+        let Column::Texts(workloads) = &table.columns[0].1 else { continue };
+        let split =
+            splits.binary_search_by_key(&&workloads[row], |it| &it.0).ok().map(|it| splits[it].1);
+        rows.text("source", "What gave `power`; `sensor` is always the raw sensor", source.name())
+            .text("split", "As in the splits", split);
+    }
+    rows
+}
+
+impl Study {
+    /// That of the kernels' figures, or of a command's first total.
+    pub fn source(&self) -> EnergySource {
+        match (&self.results, self.evidence.aligned.first()) {
+            (Results::Command(summary), _) => {
+                sensor_source(summary.totals.first().map(|it| &it.energy))
+            }
+            (_, Some((power, _))) => self.source_of(power),
+            (_, None) => EnergySource::Meter,
+        }
+    }
+
+    /// A curve's energy over the time that was recorded, with that time.
+    pub fn whole(&self, curve: &Curve, control: &Control) -> Result<(f64, Option<f64>)> {
+        let (capture, power) = (&self.capture, &curve.power);
+        let Ok([first_ns, last_ns]) = capture.extent_ns(power.stream) else {
+            return Ok((0.0, None));
+        };
+        if curve.is_counter {
+            let series =
+                Series { source: capture, stream: power.stream, channel: power.rails[0].channel };
+            let energy = Meter::new(series, None, (first_ns, last_ns), 0.0)?.channel.energy;
+            return Ok((seconds_between(first_ns, last_ns), energy.energy_j));
+        }
+        let name = if power.is_direct() { &power.rails[0].name } else { "power" };
+        let known = self.info.streams.get(power.stream).and_then(|it| {
+            Some((
+                it.duration_s - it.gaps_s,
+                Some(it.channels.iter().rfind(|it| it.name == name)?.energy_j?),
+            ))
+        });
+        known.map_or_else(
+            || {
+                let info =
+                    describe(capture, power.stream, Some(power), first_ns..=last_ns, control)?;
+                Ok((info.duration_s - info.gaps_s, info.channels.last().and_then(|it| it.energy_j)))
+            },
+            Ok,
+        )
+    }
+}
+
+pub fn sensor_source(energy: Option<&SensorEnergy>) -> EnergySource {
+    match energy.and_then(|it| it.raw_energy_j) {
+        Some(_) => EnergySource::CorrectedSensor,
+        None => EnergySource::RawSensor,
+    }
+}
+
+impl Tables {
+    fn add_analysis(&mut self, study: &Study, analysis: &Analysis) -> Result<()> {
+        let (source, channel) = (study.source(), analysis.power.join(" + "));
+        let columns = study.evidence.aligned.iter().map(|it| study.column_of(&it.0));
+        let samples = columns.collect::<Result<Vec<_>>>()?.join(" + ");
+        for (kind, kernels, calls) in analysis.layers() {
+            for call in calls {
+                let rows = labelled(&mut self.calls, study, [kind, &call.name, &channel], source);
+                add_call(
+                    add_figures(rows, Some(call.duration_s), &call.figures, analysis),
+                    call,
+                    &samples,
+                );
+            }
+            for kernel in kernels {
+                let rows =
+                    labelled(&mut self.kernels, study, [kind, &kernel.name, &channel], source);
+                add_kernel(add_figures(rows, kernel.duration_s, &kernel.figures, analysis), kernel);
+            }
+        }
+        self.workloads
+            .extend(analysis.kernels.iter().map(|it| workload_of(&it.name, &it.parameters)));
+        self.pieces.push(table::of_kernels(&study.capture, analysis)?.measured_by(source));
+        Ok(())
+    }
+
+    fn add_summary(&mut self, study: &Study, summary: &Summary) {
+        for (kind, name, channel, duration_s, energy) in summary.all_energies() {
+            let kind = if ["total", "channel"].contains(&kind) { "command" } else { kind };
+            let rows = labelled(
+                &mut self.kernels,
+                study,
+                [kind, name, channel],
+                sensor_source(Some(energy)),
+            );
+            add_above_idle(
+                add_sensor(rows, duration_s, energy),
+                energy.above_baseline_j,
+                energy.above_baseline_u95_j,
+            )
+            .text("workload", "The name without its swept numbers", &*study.name);
+        }
+        self.workloads.insert(study.name.clone());
+        self.pieces.extend(
+            table::of_command(&study.name, summary, None)
+                .ok()
+                .map(|it| it.measured_by(study.source())),
+        );
+    }
+
+    pub fn add(&mut self, study: &Study, control: &Control) -> Result<()> {
+        for curve in study.curves()? {
+            let (duration_s, energy_j) = study.whole(&curve, control)?;
+            let name = &study.capture.contents().streams[curve.power.stream].name;
+            labelled(
+                &mut self.totals,
+                study,
+                ["recording", name, &curve.power.address],
+                curve.source,
+            )
+            .number("duration_s", "s", "The time that was recorded", duration_s)
+            .number(
+                "energy_j",
+                "J",
+                "The integral over that time, without missing values",
+                energy_j,
+            );
+        }
+        match &study.results {
+            Results::Kernels(analysis) => self.add_analysis(study, analysis)?,
+            Results::Command(summary) => self.add_summary(study, summary),
+            Results::None(_) => {}
+        }
+        Ok(())
+    }
+
+    /// Those that have rows, and the splits.
+    pub fn finish(
+        self,
+        diagnostics: &mut Diagnostics,
+        control: &Control,
+    ) -> (Vec<Table>, Vec<(String, &'static str)>) {
+        let (mut workloads, mut model, mut split_rows) =
+            (self.workloads, Rows::default(), Rows::default());
+        let sources = Vec::from_iter(self.pieces.iter().filter_map(|it| it.source));
+        let joined = match sources.first() {
+            Some(first) if sources.iter().all(|it| it == first) => {
+                let joined =
+                    table::join(&self.pieces, &ModelTable::default(), diagnostics, control);
+                joined
+                    .map_err(|error| {
+                        diagnostics.add(
+                            Code::NoModelTable,
+                            format!("there is no model table: {}", error.cause),
+                        )
+                    })
+                    .ok()
+            }
+            Some(_) => {
+                diagnostics.add(
+                    Code::NoModelTable,
+                    "there is no model table: the captures' energies have unlike sources",
+                );
+                None
+            }
+            None => None,
+        };
+        if let Some(Column::Texts(names)) = joined.as_ref().map(|it| &it.columns[0].1) {
+            workloads = names.iter().cloned().collect();
+        }
+        let splits = splits(workloads);
+        joined.iter().for_each(|it| model = model_rows(it, &splits, sources[0]));
+        for (workload, split) in &splits {
+            split_rows.next_row().text("workload", "As in the model table", &**workload).text(
+                "split",
+                "train, validation or test",
+                *split,
+            );
+        }
+        let all = [
+            ("tables/totals", "Each power's energy over its whole recording", self.totals),
+            (
+                "tables/kernels",
+                "A row for each kernel, or for each sensor of a monitored command",
+                self.kernels,
+            ),
+            ("tables/calls", "A row for each call", self.calls),
+            ("tables/model-table", "Power beside counters and state, to fit models on", model),
+            ("tables/splits", "Whole workloads to train, validate and test on", split_rows),
+        ];
+        (
+            all.into_iter()
+                .filter_map(|(path, about, rows)| Some((path, about, rows.finish()?)))
+                .collect(),
+            splits,
+        )
+    }
+}

@@ -1,0 +1,98 @@
+//! How often the 95% intervals hold the truth, over seeded virtual benches whose errors are drawn
+//! from their specifications. All kernels of one bench share its errors, so each bench counts once.
+//!
+//! `WATTBENCH_BENCHES=1000` makes the quick test the full proof.
+
+use super::virtual_bench::{Outcome, rms, run_on};
+use crate::bench::{BUILT_IN_BENCHES, Bench};
+use crate::jobs::{Control, Known, ProbePoint, ProbeZero, probe_point, probe_zero};
+
+const QUICK_BENCHES: u64 = 48;
+
+const PLAN: &str = "idle_s = 0.1\nkernels = [{ kernel = 'add', parameters = { blocks = [6, 48], \
+                    threads = 256 } }]";
+
+fn calibrate(bench: &std::path::Path) {
+    let control = Control::default();
+    probe_zero(&ProbeZero { seconds: 0.05, ..ProbeZero::new(bench) }, &control).unwrap();
+    for (rail, volts) in [("pcie12", 12.4), ("aux12", 12.4), ("pcie3v3", 3.4)] {
+        for (quantity, value) in [("current", 6.0), ("voltage", volts)] {
+            let known = Known::Value { value, limit: Some(0.001), reference: "meter".to_owned() };
+            probe_point(
+                &ProbePoint {
+                    seconds: 0.05,
+                    in_place: true,
+                    ..ProbePoint::new(bench, format!("{rail}.{quantity}"), known)
+                },
+                &control,
+            )
+            .unwrap();
+        }
+    }
+}
+
+fn play(text: &str, seed: u64, is_calibrated: bool) -> Outcome {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("bench.toml");
+    std::fs::write(&path, text.replace("[simulation]", &format!("[simulation]\nseed = {seed}")))
+        .unwrap();
+    if is_calibrated {
+        calibrate(&path);
+    }
+    run_on(PLAN, &Bench::load(&path).unwrap(), folder)
+}
+
+/// Gives the errors of the power.
+fn prove(name: &str, text: &str, is_calibrated: bool) -> Vec<f64> {
+    let benches =
+        std::env::var("WATTBENCH_BENCHES").map_or(QUICK_BENCHES, |count| count.parse().unwrap());
+    let (mut held, mut errors_w, mut widths_w) = ([0.0; 4], Vec::new(), Vec::new());
+    for seed in 1000..1000 + benches {
+        let outcome = play(text, seed, is_calibrated);
+        let [other, kernel] = &outcome.analysis.kernels[..] else { panic!() };
+        let ((watts, joules), figures) = (outcome.truth(kernel), &kernel.figures);
+        let ratio = figures.ratio_to(&other.figures).unwrap();
+        let holds = |value: Option<f64>, u95: Option<f64>, truth: f64| {
+            f64::from((value.unwrap() - truth).abs() <= u95.unwrap())
+        };
+        held[0] += holds(figures.energy_j, figures.u95_j, joules);
+        held[1] += holds(figures.power_w, figures.power_u95_w, watts);
+        held[2] += holds(
+            figures.above_idle_j,
+            figures.above_idle_u95_j,
+            joules * (1.0 - outcome.rig.card.idle_w / watts),
+        );
+        held[3] += holds(ratio.ratio, ratio.u95, joules / outcome.truth(other).1);
+        errors_w.push(100.0 * (figures.power_w.unwrap() / watts - 1.0));
+        widths_w.push(100.0 * figures.power_u95_w.unwrap() / watts);
+    }
+    let shares = held.map(|count| count / benches as f64);
+    let worst_w = errors_w.iter().fold(0.0, |worst, error_w: &f64| error_w.abs().max(worst));
+    println!(
+        "{name}, {benches} benches: energy, power, above idle and ratio held {shares:.3?}; per \
+         100 W, u95 {:.2} W, rms {:.2} W, worst {worst_w:.2} W",
+        rms(widths_w.into_iter()),
+        rms(errors_w.iter().copied())
+    );
+    // Few benches can show only a coverage that is far off.
+    let slack = (3.0 * (0.95 * 0.05 / benches as f64).sqrt()).max(0.02);
+    assert!(shares.iter().all(|share| (share - 0.95).abs() <= slack), "{name}: {shares:?}");
+    errors_w
+}
+
+#[test]
+fn u95_holds_the_truth_with_clamps_on_a_multiplexed_daq() {
+    prove("clamps", BUILT_IN_BENCHES[3].1, false);
+}
+
+#[test]
+fn u95_holds_the_truth_with_an_inline_meters_own_limits() {
+    let limits = "gain_limit = 0.02, offset_limit = 0.05, voltage_gain_limit = 0.005, \
+                  voltage_offset_limit = 0.02, rail";
+    prove("inline", &BUILT_IN_BENCHES[2].1.replace(", rail", &format!(", {limits}")), false);
+}
+
+#[test]
+fn u95_holds_the_truth_with_calibrated_probes_which_measure_100_w_to_0_3() {
+    assert!(rms(prove("calibrated", BUILT_IN_BENCHES[3].1, true).into_iter()) < 0.15);
+}

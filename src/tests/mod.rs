@@ -1,0 +1,7 @@
+//! Seeded campaigns through the whole library, against the virtual bench's planted truth.
+
+mod coverage;
+mod fault;
+mod fuzz;
+mod sensor;
+mod virtual_bench;
