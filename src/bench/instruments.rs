@@ -9,7 +9,7 @@ use super::in_range;
 use crate::calibration::{Probe, Quantity};
 use crate::instrument::daqmx::Terminals;
 use crate::instrument::wire_log::REPLAY_SCHEME;
-use crate::instrument::{ANY, Family, Kind, Profile};
+use crate::instrument::{ANY, Kind, Profile};
 use crate::signal::strict_toml::Document;
 use crate::signal::{Effect, Error, ErrorTerm, Result, WALL};
 use crate::simulation::SENSOR_STREAM;
@@ -284,7 +284,7 @@ impl Checker<'_> {
                 format!("`{name}` needs an `address`"),
                 "give its serial port, such as /dev/ttyACM0 or COM3",
             );
-        } else if text.terminals.is_some() && profile.family != Family::Daqmx {
+        } else if text.terminals.is_some() && !profile.family.has_terminals {
             return self.refuse(
                 spanned,
                 format!("a {} has no `terminals` to choose", profile.model),

@@ -1,6 +1,7 @@
 //! The bench file, the plan, and the controller that runs one on the other.
 
 mod controller;
+pub mod emulated;
 mod file;
 mod imported;
 mod instruments;

@@ -226,11 +226,10 @@ fn execute(command: Command, json: bool, progress: &ProgressBar) -> Result<Print
                 // A closed output only means that nobody is listening.
                 let _ = writeln!(io::stdout(), "{line}");
             };
-            jobs::emulate_on(&profile, link, seed, announce, control)
-                .map(|()| Printed::default())?
+            jobs::emulate(&profile, link, seed, announce, control).map(|()| Printed::default())?
         }
         Command::Agent { simulate } => {
-            let served = jobs::agent_until(io::stdin(), io::stdout(), simulate, control);
+            let served = jobs::agent(io::stdin(), io::stdout(), simulate, control);
             let _ = served.as_ref().map_err(|error| write!(io::stderr(), "{}", explained(error)));
             // The driver's exit handlers would wait for a kernel that hangs.
             signal_hook::low_level::exit(served.is_err().into())

@@ -6,8 +6,8 @@ use std::path::Path;
 use serde::Serialize;
 use serialport::{SerialPortInfo, SerialPortType};
 
-use super::link::{USB_SCHEME, serial_number};
-use super::{ANY, Family, Profile, daqmx, usb};
+use super::link::USB_SCHEME;
+use super::{ANY, Profile, usb};
 use crate::signal::{Code, Diagnostics, Error, Result};
 
 /// A connected device whose USB id is a known instrument's.
@@ -34,7 +34,7 @@ fn is_port_of(profile: &Profile, port: &SerialPortInfo) -> bool {
         return false;
     };
     port.vid == id.vendor
-        && if profile.family == Family::Dataq { true } else { id.shared && port.pid == id.product }
+        && (profile.family.matches_vendor || (id.shared && port.pid == id.product))
 }
 
 /// Each with whether this user may open it. A serial port is not opened, since that alone resets
@@ -65,21 +65,15 @@ fn survey(diagnostics: &mut Diagnostics) -> Result<Vec<(Device, Result<()>)>> {
         }
         for found in usb::devices_of(&profile).iter().filter(|_| profile.is_findable()) {
             let serial = usb::claim(found, &profile)
-                .and_then(|mut claimed| serial_number(&profile, &mut claimed));
+                .and_then(|mut claimed| (profile.family.serial_number)(&mut claimed));
             let address = match serial.as_deref() {
                 Ok("") | Err(_) => ANY.to_owned(),
-                Ok(serial) => format!(
-                    "{}{serial}",
-                    if profile.family == Family::Mcc { "" } else { USB_SCHEME }
-                ),
+                Ok(serial) if profile.family.is_usb_only => serial.to_owned(),
+                Ok(serial) => format!("{USB_SCHEME}{serial}"),
             };
             devices.push((device(address, true), serial.map(drop)));
         }
-        for address in (profile.family == Family::Daqmx)
-            .then(|| daqmx::Library::list(&profile))
-            .into_iter()
-            .flatten()
-        {
+        for address in profile.family.list.into_iter().flat_map(|list| list(&profile)) {
             // A model's own profile comes before its family's.
             if devices.iter().all(|other| other.0.address != address) {
                 devices.push((device(address, true), Ok(())));
@@ -121,8 +115,8 @@ pub fn udev_rules() -> Result<String> {
             format!("ATTRS{{idProduct}}==\"{:04x}\"", id.product),
         );
         // ModemManager would send its own commands to a new port.
-        let matched = match (profile.family, id.shared) {
-            (Family::Dataq, _) => {
+        let matched = match (profile.family.matches_vendor, id.shared) {
+            (true, _) => {
                 format!("SUBSYSTEM==\"usb|tty\", {vendor}, ENV{{ID_MM_DEVICE_IGNORE}}=\"1\"")
             }
             (_, true) => {

@@ -60,6 +60,21 @@ pub fn rest(timeout: Duration) {
 /// Sample numbers that an emulator fails to deliver.
 pub type Losses = Vec<Range<u64>>;
 
+/// How an inline meter is fitted to the card. A PowerSensor3 keeps this in its memory.
+#[derive(Debug, Default)]
+pub struct Fitting {
+    /// The number and rail of each input that is in use.
+    pub rails: Vec<(usize, String)>,
+    pub is_large_card: bool,
+}
+
+/// What any family's emulator is made from.
+pub(super) struct Emulation {
+    pub signals: Box<dyn Signals>,
+    pub losses: Losses,
+    pub fitting: Fitting,
+}
+
 #[cfg(test)]
 pub mod testing {
     use std::sync::Arc;

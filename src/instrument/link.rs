@@ -1,7 +1,8 @@
 //! From an address that the user gave to the wire behind it.
 
-use super::daqmx::{self, DaqmxLink};
-use super::{Family, Profile, SerialLink, UsbLink, loopback, mcc, serial, tcp, usb};
+use super::daqmx::DaqmxLink;
+use super::family::no_such_link;
+use super::{Profile, SerialLink, UsbLink, loopback, serial, tcp, usb};
 use crate::signal::{Error, Result};
 
 /// The address of the only device of its kind that is connected.
@@ -18,11 +19,12 @@ pub enum Link {
     Daqmx(Box<dyn DaqmxLink>),
 }
 
-/// MCC's devices give theirs on request, and others in their descriptor.
-pub(super) fn serial_number(profile: &Profile, device: &mut usb::Claimed) -> Result<String> {
-    match profile.family {
-        Family::Mcc => mcc::serial_number(device),
-        _ => Ok(device.serial_number().unwrap_or_default()),
+impl Link {
+    pub(super) fn serial(self, profile: &Profile) -> Result<Box<dyn SerialLink>> {
+        match self {
+            Self::Serial(link) => Ok(link),
+            _ => Err(no_such_link(profile)),
+        }
     }
 }
 
@@ -49,7 +51,7 @@ fn open_usb(profile: &Profile, serial: &str) -> Result<Box<dyn UsbLink>> {
         match usb::claim(&device, profile) {
             Ok(mut claimed) => {
                 if serial == ANY
-                    || serial_number(profile, &mut claimed)?.eq_ignore_ascii_case(serial)
+                    || (profile.family.serial_number)(&mut claimed)?.eq_ignore_ascii_case(serial)
                 {
                     return Ok(Box::new(claimed));
                 }
@@ -61,18 +63,19 @@ fn open_usb(profile: &Profile, serial: &str) -> Result<Box<dyn UsbLink>> {
 }
 
 pub fn open(profile: &Profile, address: &str) -> Result<Link> {
-    let emulator = address.strip_prefix(loopback::SCHEME);
-    let serial_number = address
-        .strip_prefix(USB_SCHEME)
-        .or((address == ANY || profile.family == Family::Mcc).then_some(address));
-    Ok(match (profile.family, emulator, serial_number) {
-        (Family::Daqmx, Some(socket), _) => Link::Daqmx(Box::new(daqmx::Remote::connect(socket)?)),
-        (Family::Daqmx, None, _) => Link::Daqmx(Box::new(daqmx::Library::open(profile, address)?)),
-        (_, Some(socket), _) => Link::Usb(Box::new(loopback::Client::connect(socket)?)),
-        (_, None, Some(serial)) => Link::Usb(open_usb(profile, serial)?),
-        _ => Link::Serial(match address.strip_prefix(tcp::SCHEME) {
-            Some(place) => Box::new(tcp::connect(place)?),
-            None => serial::open(address, profile.baud.unwrap_or(USUAL_BAUD))?,
-        }),
+    (profile.family.open)(profile, address)
+}
+
+/// USB, a socket or a serial port, as the address says.
+pub(super) fn open_wire(profile: &Profile, address: &str) -> Result<Link> {
+    let is_usb = address == ANY || profile.family.is_usb_only;
+    Ok(if let Some(socket) = address.strip_prefix(loopback::SCHEME) {
+        Link::Usb(Box::new(loopback::Client::connect(socket)?))
+    } else if let Some(serial) = address.strip_prefix(USB_SCHEME).or(is_usb.then_some(address)) {
+        Link::Usb(open_usb(profile, serial)?)
+    } else if let Some(place) = address.strip_prefix(tcp::SCHEME) {
+        Link::Serial(Box::new(tcp::connect(place)?))
+    } else {
+        Link::Serial(serial::open(address, profile.baud.unwrap_or(USUAL_BAUD))?)
     })
 }

@@ -4,12 +4,13 @@ pub mod daqmx;
 mod dataq;
 pub mod discovery;
 pub mod emulation;
+mod family;
 mod libusb_transfer;
 mod link;
 pub mod loopback;
 mod mcc;
 mod pmd;
-pub mod powersensor3;
+mod powersensor3;
 mod presence;
 mod profile;
 pub mod pty;
@@ -25,13 +26,14 @@ mod words;
 
 use std::sync::Arc;
 
+pub use family::Kind;
 pub use link::{ANY, Link, open};
 pub use presence::{Lookout, Presence};
-pub use profile::{Family, Kind, Profile};
+pub use profile::Profile;
 pub use serial::SerialLink;
 pub use usb::UsbLink;
 
-use self::emulation::{Losses, Signals};
+use self::emulation::{Emulation, Fitting, Losses, Signals};
 use crate::signal::{
     Block, Channel, Code, Diagnostic, Error, Gap, GapCause, HostClock, NS_PER_S, Result, Scale,
     Timing,
@@ -205,75 +207,24 @@ impl ScanClock {
     }
 }
 
-/// Checks who is at the other end of a link, and sets it up. This is the one list of drivers.
+/// Checks who is at the other end of a link, and sets it up.
 pub fn drive(
     link: Link,
     profile: &Profile,
     setup: &Setup,
     clock: Arc<dyn HostClock>,
 ) -> Result<Box<dyn Driver>> {
-    Ok(match (profile.family, link) {
-        (Family::Mcc, Link::Usb(link)) => {
-            Box::new(mcc::Driver::connect(link, profile, setup, clock)?)
-        }
-        (Family::Daqmx, Link::Daqmx(link)) => {
-            Box::new(daqmx::Driver::connect(link, profile, setup, clock)?)
-        }
-        (Family::Powersensor3, Link::Serial(link)) => {
-            Box::new(powersensor3::Driver::connect(link, profile, setup, clock)?)
-        }
-        (Family::Pmd, Link::Serial(link)) => {
-            Box::new(pmd::Driver::connect(link, profile, setup, clock)?)
-        }
-        (Family::Dataq, Link::Serial(link)) => {
-            Box::new(dataq::Driver::connect(link, profile, setup, clock)?)
-        }
-        (Family::Dataq, Link::Usb(link)) => {
-            return drive(Link::Serial(Box::new(dataq::Bulk::new(link))), profile, setup, clock);
-        }
-        (Family::Scpi, Link::Serial(link)) => {
-            Box::new(scpi::Driver::connect(link, profile, setup, clock)?)
-        }
-        (Family::Scpi, Link::Usb(link)) => {
-            return drive(Link::Serial(Box::new(usbtmc::Host::new(link)?)), profile, setup, clock);
-        }
-        _ => {
-            return Err(Error::input(
-                format!("a {} has no such link", profile.model),
-                "check its address",
-            ));
-        }
-    })
+    (profile.family.connect)(link, profile, setup, clock)
 }
 
-/// The profile's emulator, on its usual link. Only a PowerSensor3 has `sensors`.
+/// The profile's emulator, on its usual link.
 pub fn emulator(
     profile: &Profile,
     signals: Box<dyn Signals>,
     losses: Losses,
-    sensors: [powersensor3::Sensor; 8],
+    fitting: Fitting,
 ) -> Result<Link> {
-    Ok(match profile.family {
-        Family::Mcc => {
-            Link::Usb(Box::new(mcc::Emulator::new(profile.limits()?.clone(), signals, losses)))
-        }
-        Family::Daqmx => Link::Daqmx(Box::new(daqmx::Emulator::new(profile, signals, losses)?)),
-        Family::Powersensor3 => {
-            Link::Serial(Box::new(powersensor3::Emulator::new(sensors, signals, losses)))
-        }
-        Family::Pmd => Link::Serial(Box::new(pmd::Emulator::new(signals, losses))),
-        Family::Dataq => Link::Serial(Box::new(dataq::Emulator::new(signals, losses))),
-        Family::Scpi => Link::Serial(Box::new(scpi::Emulator::new(profile, signals, losses)?)),
-    })
-}
-
-/// A serial emulator behind the USB link that its family has, if it has one.
-pub fn on_usb(family: Family, device: Box<dyn SerialLink>) -> Option<Box<dyn UsbLink>> {
-    match family {
-        Family::Dataq => Some(Box::new(dataq::BulkDevice(device))),
-        Family::Scpi => Some(Box::new(usbtmc::Device::new(device))),
-        _ => None,
-    }
+    (profile.family.emulate)(profile, Emulation { signals, losses, fitting })
 }
 
 #[cfg(test)]

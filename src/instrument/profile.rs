@@ -5,6 +5,7 @@ use std::path::Path;
 use include_dir::{Dir, include_dir};
 use serde::Deserialize;
 
+use super::family::{Family, Kind};
 use super::scpi::Dialect;
 use crate::signal::strict_toml::Document;
 use crate::signal::{Channel, Effect, Error, ErrorTerm, Limit, OF_RANGE, Result, Storage};
@@ -12,29 +13,6 @@ use crate::signal::{Channel, Effect, Error, ErrorTerm, Limit, OF_RANGE, Result, 
 static BUILT_IN: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/firmware-profiles");
 
 const MIN_RATE_HZ: f64 = 1.0;
-
-/// Models that share a driver.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Family {
-    Powersensor3,
-    Mcc,
-    Daqmx,
-    Dataq,
-    Pmd,
-    Scpi,
-}
-
-/// What an instrument's input is.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
-    /// A voltage, from a probe.
-    Daq,
-    /// A rail's current and voltage.
-    Inline,
-    /// Watts, as the meter computes them.
-    Meter,
-}
 
 #[derive(Debug, Clone, Copy, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -118,7 +96,7 @@ pub struct Profile {
     #[serde(rename = "format")]
     _format: Option<u32>,
     pub model: String,
-    pub family: Family,
+    pub family: &'static Family,
     /// What the instrument says that it is holds one of these.
     #[serde(default)]
     pub identity: Vec<String>,
@@ -159,12 +137,6 @@ impl Profile {
     }
 
     fn fault(&self) -> Option<&'static str> {
-        let max_inputs = match self.family {
-            Family::Scpi => 1,
-            Family::Powersensor3 | Family::Pmd => 4,
-            Family::Mcc | Family::Dataq => 8,
-            Family::Daqmx => 16,
-        };
         let is_sound = |scan: &ScanLimits| {
             let rates_hz =
                 [scan.pacer_hz, scan.default_rate_hz, scan.max_rate_hz, scan.max_total_hz];
@@ -172,14 +144,13 @@ impl Profile {
                 && !scan.ranges.is_empty()
                 && scan.ranges.iter().all(|range| range.code < 8 && range.volts > 0.0)
         };
-        let needs_identity = matches!(self.family, Family::Scpi | Family::Daqmx | Family::Dataq);
-        if !(1..=max_inputs).contains(&self.inputs)
+        if !(1..=self.family.max_inputs).contains(&self.inputs)
             || self.scan.as_ref().is_some_and(is_sound) != (self.kind() == Kind::Daq)
         {
             Some("`inputs` or `[scan]` does not suit its family")
-        } else if self.scpi.is_some() != (self.family == Family::Scpi) {
+        } else if self.scpi.is_some() != self.family.has_dialect {
             Some("the family `scpi`, and no other, has a `[scpi]` table")
-        } else if needs_identity
+        } else if self.family.needs_identity
             && (self.identity.is_empty() || self.identity.contains(&String::new()))
         {
             Some("`identity` must list what the instrument calls itself")
@@ -191,16 +162,12 @@ impl Profile {
     }
 
     pub fn kind(&self) -> Kind {
-        match self.family {
-            Family::Mcc | Family::Daqmx | Family::Dataq => Kind::Daq,
-            Family::Powersensor3 | Family::Pmd => Kind::Inline,
-            Family::Scpi => Kind::Meter,
-        }
+        self.family.kind
     }
 
     /// Whether it can be found with no address, if it is the only one.
     pub fn is_findable(&self) -> bool {
-        self.family == Family::Daqmx || self.usb.is_some_and(|id| !id.shared)
+        self.family.list.is_some() || self.usb.is_some_and(|id| !id.shared)
     }
 
     pub(super) fn limits(&self) -> Result<&ScanLimits> {

@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::emulated::{Moment, Scene, Virtual, unwired};
 use super::{Error, Result};
+use crate::bench::emulated::{Moment, Scene, Virtual, unwired};
 use crate::bench::{Bench, Connected, Instrument, Reconnect};
 use crate::instrument::wire_log::{self, REPLAY_SCHEME};
 use crate::instrument::{self, Description, Driver, Link};

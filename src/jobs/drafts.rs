@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::{CheckedPlan, Control, PlanCheck, Probes, Readings, Result};
 use crate::bench::Bench;
 use crate::calibration::Quantity;
-use crate::instrument::{Family, Kind, Profile};
+use crate::instrument::{Kind, Profile};
 use crate::signal::strict_toml::Document;
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -94,7 +94,7 @@ impl Draft {
             inputs: profile.inputs,
             has_probes: profile.kind() == Kind::Daq,
             is_inline: profile.kind() == Kind::Inline,
-            has_terminals: profile.family == Family::Daqmx,
+            has_terminals: profile.family.has_terminals,
             is_findable: profile.is_findable(),
             ranges_v: of_daq
                 .chain(

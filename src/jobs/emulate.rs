@@ -1,9 +1,9 @@
 use std::path::Path;
 
-use super::emulated::Virtual;
 use super::{Control, Error, Result};
+use crate::bench::emulated::Virtual;
 use crate::bench::{Bench, Instrument, Wiring};
-use crate::instrument::{self, Kind, Link, Profile, daqmx, loopback, pty, tcp};
+use crate::instrument::{Kind, Link, Profile, daqmx, loopback, pty, tcp};
 use crate::signal::WALL;
 use crate::simulation::{Pace, Rig};
 
@@ -20,17 +20,9 @@ pub enum EmulatedLink {
 }
 
 /// Emulates an instrument on the virtual card until cancelled. `on_ready` gets its address.
+///
+/// With no `link` it is on the instrument's usual one.
 pub fn emulate(
-    profile: &str,
-    seed: u64,
-    on_ready: impl FnOnce(&str),
-    control: &Control,
-) -> Result<()> {
-    emulate_on(profile, None, seed, on_ready, control)
-}
-
-/// As [`emulate`], on another link than the instrument's usual one.
-pub fn emulate_on(
     profile: &str,
     link: Option<EmulatedLink>,
     seed: u64,
@@ -65,7 +57,7 @@ pub fn emulate_on(
             tcp::serve(device.as_mut(), on_ready, control)
         }
         (Link::Serial(device), Some(EmulatedLink::Usb)) => loopback::serve(
-            instrument::on_usb(instrument.profile.family, device).ok_or_else(absent)?.as_mut(),
+            instrument.profile.family.on_usb.ok_or_else(absent)?(device).as_mut(),
             on_ready,
             control,
         ),

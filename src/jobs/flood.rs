@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use super::assembly::create_capture;
-use super::emulated::unwired;
 use super::{Control, Error, Result};
+use crate::bench::emulated::unwired;
 use crate::bench::{self, Bench, Connected, Recorder};
 use crate::instrument::{self, Link, UsbLink};
 use crate::signal::{Diagnostics, HostClock};

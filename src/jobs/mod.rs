@@ -18,7 +18,6 @@ mod coverage_tests;
 mod doctor;
 pub(crate) mod drafts;
 mod emulate;
-mod emulated;
 mod estimate;
 #[cfg(test)]
 mod fault_tests;
@@ -62,7 +61,7 @@ pub use circuit::{
 pub use compare::{Change, Compare, Comparison, Verdict, compare};
 pub use counters::{AddCounters, CountersAdded, add_counters};
 pub use doctor::{Diagnosis, Doctor, doctor};
-pub use emulate::{EmulatedLink, emulate, emulate_on};
+pub use emulate::{EmulatedLink, emulate};
 pub use estimate::{Estimate, estimate};
 pub use import::{Import, ImportPreview, add_events, import, import_preview};
 pub use info::{Info, Verified, info, verify};
@@ -92,9 +91,7 @@ pub use sensor::{
     SensorCharacterize, SensorCorrect, SensorReport, align, sensor_calibrate, sensor_characterize,
     sensor_correct, sensor_list, sensor_show,
 };
-pub use setup::{
-    Devices, Initialized, Supported, UdevRules, agent, agent_until, devices, init, udev_rules,
-};
+pub use setup::{Devices, Initialized, Supported, UdevRules, agent, devices, init, udev_rules};
 pub use summarize::{Summary, summarize, summarize_with};
 pub use wall::{CardShare, Wall, WallLevel, WallSource, wall_read, wall_show};
 pub use watch::{ChannelReading, Readings, watch};

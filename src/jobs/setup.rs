@@ -1,6 +1,6 @@
 //! The jobs around a bench: finding instruments, writing its files, and being its agent.
 
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -113,54 +113,24 @@ pub fn udev_rules() -> Result<UdevRules> {
     })
 }
 
-/// Serves a bench host over these two streams until it closes them or falls silent.
+/// Serves a bench host over these two streams until it closes them or falls silent. Cancelling it
+/// ends its command and tells the host why.
 ///
-/// With `simulated`, that card stands behind the agent, and otherwise this machine's own.
+/// With `simulated`, that card stands behind the agent, and otherwise this machine's own. A kernel
+/// that hangs cannot be stopped, so the program should end once this returns.
 pub fn agent(
-    input: impl Read + Send + 'static,
-    mut output: impl Write + Send,
-    simulated: Option<CardModel>,
-) -> Result<()> {
-    // The agent may have to abandon its output, which it cannot do with a borrowed one.
-    let (reports, to_pipe) = io::pipe().map_err(link_failed)?;
-    std::thread::scope(|scope| {
-        let served =
-            scope.spawn(move || agent_until(input, to_pipe, simulated, &Control::default()));
-        let passed = BufReader::new(reports)
-            .lines()
-            .try_for_each(|line| writeln!(output, "{}", line?).and_then(|()| output.flush()));
-        served
-            .join()
-            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-            .and(unless_closed(passed))
-    })
-}
-
-/// As [`agent`], and cancelling it ends its command and tells the host why.
-///
-/// A kernel that hangs cannot be stopped, so the program should end once this returns.
-pub fn agent_until(
     input: impl Read + Send + 'static,
     output: impl Write + Send + 'static,
     simulated: Option<CardModel>,
     control: &Control,
 ) -> Result<()> {
-    unless_closed(target::serve(
-        input,
-        output,
-        simulated.map(|card| Rig::new(card, 1).backend()),
-        control,
-    ))
-}
-
-fn link_failed(error: io::Error) -> Error {
-    Error::target(format!("the link to the bench host failed: {error}"), "start the run again")
-}
-
-/// The host ends a run by closing the link.
-fn unless_closed(outcome: io::Result<()>) -> Result<()> {
-    match outcome {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(link_failed(error)),
+    let backend = simulated.map(|card| Rig::new(card, 1).backend());
+    match target::serve(input, output, backend, control) {
+        // The host ends a run by closing the link.
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Error::target(
+            format!("the link to the bench host failed: {error}"),
+            "start the run again",
+        )),
         _ => Ok(()),
     }
 }

@@ -1,10 +1,10 @@
 //! Reads instruments for a few seconds, while the user holds what they measure steady.
 
 use super::assembly::Assembly;
-use super::emulated::{Moment, Scene};
 use super::{Control, Error, Result};
 use crate::analysis::quantisation::{changes_of, standard_error_codes};
 use crate::analysis::stats::{mean, variance};
+use crate::bench::emulated::{Moment, Scene};
 use crate::bench::{Bench, Connected, Instrument};
 use crate::instrument::Output;
 use crate::signal::{

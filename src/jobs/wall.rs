@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::emulated::{Moment, Scene};
 use super::{Control, Efficiency, Error, Result, Scope, WallStep, steady};
 use crate::bench::Bench;
+use crate::bench::emulated::{Moment, Scene};
 use crate::calibration::wall::{Reading, Study};
 use crate::signal::strict_toml::{Document, FORMAT, to_text};
 use crate::signal::{Code, Diagnostics, Effect, ErrorTerm, WALL};

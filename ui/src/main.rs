@@ -29,7 +29,7 @@ fn agent() -> ! {
     for signal in [signal_hook::consts::SIGINT, signal_hook::consts::SIGTERM] {
         let _ = signal_hook::flag::register(signal, control.cancel_flag());
     }
-    let served = jobs::agent_until(io::stdin(), io::stdout(), None, &control);
+    let served = jobs::agent(io::stdin(), io::stdout(), None, &control);
     if let Err(error) = &served {
         eprintln!("error: {error}");
     }

@@ -9,11 +9,37 @@ mod emulator;
 mod library;
 mod remote;
 
-pub use driver::Driver;
-pub use emulator::Emulator;
-pub use library::Library;
-pub use remote::{Remote, serve};
+pub use remote::serve;
 use serde::{Deserialize, Serialize};
+
+use self::driver::Driver;
+use self::emulator::Emulator;
+use self::library::Library;
+use self::remote::Remote;
+use super::family::{Family, Kind, no_such_link};
+use super::{Link, loopback};
+
+pub(super) const FAMILY: Family = Family {
+    needs_identity: true,
+    has_terminals: true,
+    open: |profile, address| {
+        Ok(Link::Daqmx(match address.strip_prefix(loopback::SCHEME) {
+            Some(socket) => Box::new(Remote::connect(socket)?),
+            None => Box::new(Library::open(profile, address)?),
+        }))
+    },
+    list: Some(Library::list),
+    ..Family::new(
+        "daqmx",
+        Kind::Daq,
+        16,
+        |link, profile, setup, clock| match link {
+            Link::Daqmx(link) => Ok(Box::new(Driver::connect(link, profile, setup, clock)?)),
+            _ => Err(no_such_link(profile)),
+        },
+        |profile, it| Ok(Link::Daqmx(Box::new(Emulator::new(profile, it.signals, it.losses)?))),
+    )
+};
 
 /// The errors after which a scan has lost samples and can be started again.
 const OVERFLOWS: [i32; 4] = [-200_279, -200_361, -200_010, -200_019];

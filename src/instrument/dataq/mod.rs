@@ -5,9 +5,30 @@ mod bulk;
 mod driver;
 mod emulator;
 
-pub use bulk::{Bulk, BulkDevice};
-pub use driver::Driver;
-pub use emulator::Emulator;
+use self::bulk::{Bulk, BulkDevice};
+use self::driver::Driver;
+use self::emulator::Emulator;
+use super::Link;
+use super::family::{Family, Kind};
+
+pub(super) const FAMILY: Family = Family {
+    needs_identity: true,
+    matches_vendor: true,
+    on_usb: Some(|device| Box::new(BulkDevice(device))),
+    ..Family::new(
+        "dataq",
+        Kind::Daq,
+        8,
+        |link, profile, setup, clock| {
+            let link = match link {
+                Link::Usb(link) => Box::new(Bulk::new(link)),
+                other => other.serial(profile)?,
+            };
+            Ok(Box::new(Driver::connect(link, profile, setup, clock)?))
+        },
+        |_, it| Ok(Link::Serial(Box::new(Emulator::new(it.signals, it.losses)))),
+    )
+};
 
 /// What ends the stream when the device's buffer has overflowed.
 const OVERFLOW: &[u8] = b"stop 01";

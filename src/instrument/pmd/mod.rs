@@ -7,5 +7,17 @@ mod emulator;
 mod protocol;
 mod timer;
 
-pub use driver::Driver;
-pub use emulator::Emulator;
+use self::driver::Driver;
+use self::emulator::Emulator;
+use super::Link;
+use super::family::{Family, Kind};
+
+pub(super) const FAMILY: Family = Family::new(
+    "pmd",
+    Kind::Inline,
+    4,
+    |link, profile, setup, clock| {
+        Ok(Box::new(Driver::connect(link.serial(profile)?, profile, setup, clock)?))
+    },
+    |_, it| Ok(Link::Serial(Box::new(Emulator::new(it.signals, it.losses)))),
+);

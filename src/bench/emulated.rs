@@ -3,19 +3,17 @@
 
 use std::sync::Arc;
 
-use super::Result;
-use crate::bench::{Bench, Instrument, Simulation, Wiring};
-use crate::instrument::emulation::{EMULATED, Losses, Silence};
-use crate::instrument::powersensor3::Sensor;
-use crate::instrument::{self, Family, Kind, Link};
+use super::{Bench, Instrument, Simulation, Wiring};
+use crate::instrument::emulation::{Fitting, Losses, Silence};
+use crate::instrument::{self, Kind, Link};
 use crate::signal::{
-    Channel, Effect, ErrorTerm, HostClock, Linear, Storage, is_drift, is_position,
+    Channel, Effect, ErrorTerm, HostClock, Linear, Result, Storage, is_drift, is_position,
 };
 use crate::simulation::{Cable, Pace, Rig, Steady, Tap, Wire};
 
 /// When the probes are read, which decides how far they have drifted.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum Moment {
+pub enum Moment {
     Calibration,
     #[default]
     Run,
@@ -24,7 +22,7 @@ pub(super) enum Moment {
 
 /// A value that a channel is given in place of its rail's.
 #[derive(Debug, Clone)]
-pub(super) struct Applied {
+pub struct Applied {
     pub instrument: String,
     pub input: usize,
     pub unit: String,
@@ -35,7 +33,7 @@ pub(super) struct Applied {
 
 /// What the user of a virtual bench would have done to it.
 #[derive(Debug, Clone)]
-pub(super) struct Scene {
+pub struct Scene {
     pub pace: Pace,
     pub moment: Moment,
     pub applied: Vec<Applied>,
@@ -62,40 +60,24 @@ impl Scene {
     }
 }
 
-pub(super) struct Virtual<'a> {
+pub struct Virtual<'a> {
     pub rig: &'a Rig,
     pub simulation: &'a Simulation,
     pub scene: &'a Scene,
 }
 
-/// Those of a PowerSensor3: its 20 A modules, or 50 A ones for a large card.
-fn sensors(instrument: &Instrument, is_large: bool) -> [Sensor; 8] {
-    let mut sensors = <[Sensor; 8]>::default();
-    for wiring in
-        instrument.wiring.iter().filter(|_| instrument.profile.family == Family::Powersensor3)
-    {
-        for (n, (reference_v, sensitivity)) in
-            [(1.65, if is_large { 0.025 } else { 0.0625 }), (0.0, 0.2)].into_iter().enumerate()
-        {
-            sensors[2 * wiring.input + n] = Sensor {
-                kind: EMULATED.to_owned(),
-                pair_name: wiring.rail.clone(),
-                reference_v,
-                sensitivity,
-                in_use: true,
-            };
-        }
-    }
-    sensors
+fn fitting(instrument: &Instrument, is_large_card: bool) -> Fitting {
+    let rails = instrument.wiring.iter().map(|wiring| (wiring.input, wiring.rail.clone()));
+    Fitting { rails: rails.collect(), is_large_card }
 }
 
 /// An emulator with nothing to measure, to ask what the instrument would make of its settings.
-pub(super) fn unwired(instrument: &Instrument) -> Result<Link> {
+pub fn unwired(instrument: &Instrument) -> Result<Link> {
     instrument::emulator(
         &instrument.profile,
         Box::new(Silence),
         Vec::new(),
-        sensors(instrument, false),
+        fitting(instrument, false),
     )
 }
 
@@ -194,7 +176,8 @@ impl Virtual<'_> {
         &self,
         instrument: &Instrument,
     ) -> Result<(Link, Arc<dyn HostClock>, Option<Cable>)> {
-        let (sensors, mut wires) = (sensors(instrument, self.rig.card.moods.is_some()), Vec::new());
+        let is_large_card = self.rig.card.moods.is_some();
+        let mut wires = Vec::new();
         for wiring in &instrument.wiring {
             let (first, units): (usize, &[&str]) = match (&wiring.probe, instrument.profile.kind())
             {
@@ -203,13 +186,9 @@ impl Virtual<'_> {
                 (None, _) => (2 * wiring.input, &["A", "V"]),
             };
             for (converter, unit) in (first..).zip(units) {
-                let to_volts = match sensors.get(converter).filter(|sensor| sensor.in_use) {
-                    Some(sensor) => Linear {
-                        slope: sensor.sensitivity.into(),
-                        offset: sensor.reference_v.into(),
-                    },
-                    None if wiring.probe.is_some() => wiring.to_volts(),
-                    None => Linear::IDENTITY,
+                let to_volts = match wiring.probe {
+                    Some(_) => wiring.to_volts(),
+                    None => (instrument.profile.family.front_end)(unit, is_large_card),
                 };
                 wires.push(self.wire(instrument, wiring, converter, unit, to_volts)?);
             }
@@ -224,8 +203,9 @@ impl Virtual<'_> {
         let tap =
             Tap::new(self.rig, &instrument.name, &self.scene.occasion, wires, self.scene.pace);
         let clock = tap.host_clock();
+        let fitting = fitting(instrument, is_large_card);
         let emulate =
-            |tap| instrument::emulator(&instrument.profile, Box::new(tap), losses, sensors);
+            |tap| instrument::emulator(&instrument.profile, Box::new(tap), losses, fitting);
         if self.rig.has_faulty_cables() {
             let cable = Cable::new(self.rig, tap, emulate)?;
             return Ok((cable.plug()?, clock, Some(cable)));
