@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::power::{Power, Rail, Voltage};
 use crate::calibration::Circuit;
-use crate::signal::{Code, Contents, Diagnostics, Result, SensorKind, Source, Summary, WALL};
+use crate::signal::{Code, Contents, Diagnostics, Result, Source, Summary, WALL};
 
 /// A clamp that is switched off reads less than this.
 pub const NO_CURRENT_A: f64 = 0.05;
@@ -92,8 +92,7 @@ impl Coverage {
         let sensor = powers
             .first()
             .and_then(|power| source.contents().streams[power.stream].sensor.as_ref());
-        let is_card =
-            !rails.is_empty() || sensor.is_some_and(|sensor| sensor.kind == SensorKind::Nvml);
+        let is_card = !rails.is_empty() || sensor.is_some_and(|sensor| sensor.kind.is_of_gpu());
         let coverage = Self { scope: is_card.then_some(Scope::Card), complete, rails, missing };
         if complete == Some(false) {
             diagnostics.add(
@@ -136,11 +135,7 @@ pub fn warn_of_sensor_mismatch(
 ) -> Result<()> {
     let contents = source.contents();
     for (number, stream) in contents.streams.iter().enumerate() {
-        let is_own = stream
-            .sensor
-            .as_ref()
-            .is_some_and(|it| it.kind == SensorKind::Nvml && it.device == contents.device);
-        if is_own
+        if stream.is_of_gpu(contents.device.as_ref())
             && stream.is_power(0)
             && let Some(sensor_w) = source.summaries(number)?[0].mean()
         {

@@ -100,6 +100,7 @@ fn continues(old: &Stream, new: &Stream) -> bool {
     let plain = |it: &Channel| Channel {
         missing_reasons: BTreeMap::new(),
         impossible_w: None,
+        measurand: None,
         ..it.clone()
     };
     let scaling = |it: &Stream| {

@@ -3,8 +3,7 @@
 use super::Plan;
 use super::plan::WarmUp;
 use super::schedule::{Schedule, Tuned};
-use crate::signal::sensor::{GPU_TEMPERATURE, SM_CLOCK};
-use crate::signal::{Code, Diagnostic, Event, SETUP, seconds_between};
+use crate::signal::{Code, Diagnostic, Event, Quantity, SETUP, seconds_between};
 use crate::target::{Opened, Readings, Report};
 
 /// The load is played in pieces of at least this length, and judged after each.
@@ -68,20 +67,20 @@ impl Warming {
             load.call(plan, step, tuned[step], 1, None, pause_s);
             load.idle(pause_s);
         }
-        let of_card = |name: &str| {
+        let of_card = |quantity| {
             target.find(|stream, channel| {
-                stream.channels[channel].name == name
-                    && stream.sensor.as_ref().is_some_and(|sensor| sensor.device == target.device)
+                stream.is_of_gpu(target.device.as_ref())
+                    && stream.quantity(channel) == Some(quantity)
             })
         };
         // Whole pieces, so that both windows hold the same mix of kernels.
         let window_s = load.duration_s * (0.5 / load.duration_s).ceil();
         let wanted = [
             ("power", target.power_at(), window_s, 0.02, 1.0),
-            ("clock", of_card(SM_CLOCK), window_s, 0.01, 0.0),
+            ("clock", of_card(Quantity::CoreClock), window_s, 0.01, 0.0),
             (
                 "temperature",
-                of_card(GPU_TEMPERATURE).filter(|_| options.temperature),
+                of_card(Quantity::Temperature).filter(|_| options.temperature),
                 window_s.max(15.0),
                 0.0,
                 0.5,

@@ -87,6 +87,7 @@ fn read_profile(
         unit,
         value: Some(sum / count),
         missing: None,
+        measurand: None,
     };
     let profiled = |((function, shape), Tally { launches, sums })| Profiled {
         function,

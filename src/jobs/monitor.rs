@@ -7,7 +7,9 @@ use super::model::estimator::{Estimator, USUAL_READINGS};
 use super::sensor::certified;
 use super::{Control, Error, Result, SensorKind, Summary};
 use crate::bench::{Follower, Monitoring, Recorded};
-use crate::signal::{Code, Diagnostic, Diagnostics, EVENT_CLOCK, seconds_between};
+use crate::signal::{
+    Code, DeviceKind, Diagnostic, Diagnostics, EVENT_CLOCK, Quantity, seconds_between,
+};
 use crate::store::{Capture, Destination, Inputs, Manifest};
 use crate::target::command::{self, Prepared, Relay};
 use crate::target::sensors::{self, Bmc, Counters, Opening, Purpose};
@@ -169,7 +171,7 @@ pub fn monitor(request: &Monitor, control: &Control) -> Result<Summary> {
         Diagnostics::default(),
     );
     diagnostics.extend(opening.diagnostics()?);
-    if streams.iter().any(|stream| stream.name.ends_with(".pm")) {
+    if streams.iter().any(|stream| stream.has(Quantity::ProfilerCounter.of(DeviceKind::Gpu))) {
         diagnostics.add(
             Code::Profiled,
             "PM sampling may hold the card's clocks, so this need not be the energy of the command \

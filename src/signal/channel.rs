@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Domain, ErrorTerm};
+use super::{Domain, ErrorTerm, Measurand};
 
 /// The rail of a meter that measures the whole machine.
 pub const WALL: &str = "wall";
@@ -40,6 +40,9 @@ pub struct Channel {
     pub unit: Option<String>,
     pub storage: Storage,
     pub reading: Reading,
+    /// As its sensor states it. [`Stream::measurand`](super::Stream::measurand) also infers it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub measurand: Option<Measurand>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub errors: Vec<ErrorTerm>,
     /// Sources of error whose size is not known. They are listed, never taken as zero.
@@ -68,6 +71,7 @@ impl Channel {
             unit: unit.map(str::to_owned),
             storage,
             reading: Reading::Point,
+            measurand: None,
             errors: Vec::new(),
             unknown_errors: Vec::new(),
             missing_reasons: BTreeMap::new(),

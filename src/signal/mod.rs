@@ -5,6 +5,7 @@ mod channel;
 mod clock;
 mod code;
 mod control;
+mod device;
 mod diagnostic;
 mod error;
 mod error_term;
@@ -28,6 +29,7 @@ pub use clock::{
 };
 pub use code::{Code, Severity};
 pub use control::{Control, Outage, Progress};
+pub use device::{DeviceKind, Measurand, Quantity};
 pub use diagnostic::{Diagnostic, Diagnostics};
 pub use error::{Error, ErrorKind, OnFile, Result, nearest};
 pub use error_term::{Effect, ErrorTerm, Limit, OF_RANGE, is_drift, is_position, u95_at};

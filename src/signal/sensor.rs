@@ -1,17 +1,13 @@
-//! What is known of a target's built-in sensors, and the channel names that code relies on.
+//! What is known of a target's built-in sensors.
 
 use serde::{Deserialize, Serialize};
 
-/// As nvidia-smi names them.
-pub const POWER_INSTANT: &str = "power.draw.instant";
-pub const SM_CLOCK: &str = "clocks.sm";
-pub const GPU_TEMPERATURE: &str = "temperature.gpu";
-/// The parameter of a command that sets the processors' frequency.
-pub const CPU_MHZ: &str = "cpu_mhz";
-/// NVML's bits, as a number.
-pub const THROTTLE_REASONS: &str = "throttle_reasons";
+use super::DeviceKind;
 
-/// The bits of [`THROTTLE_REASONS`] that slow a busy card. The others mean idling or a chosen
+/// The parameter of a command that sets the CPUs' frequency.
+pub const CPU_MHZ: &str = "cpu_mhz";
+
+/// The throttle reasons that slow a busy card, with NVML's bits. The others mean idling or a chosen
 /// clock.
 pub const THROTTLES: [(u64, &str); 6] = [
     (0x4, "power cap"),
@@ -22,35 +18,59 @@ pub const THROTTLES: [(u64, &str); 6] = [
     (0x80, "power brake"),
 ];
 
-/// A family of built-in sensors.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum SensorKind {
-    /// NVIDIA's cards.
-    Nvml,
-    /// The machine's BMC, through `ipmitool`.
-    Ipmi,
-    /// The processors' energy counters.
-    Rapl,
-    /// Whatever else Linux has a driver for.
-    Hwmon,
-    /// The use of the processors and memory.
-    Host,
+macro_rules! sensor_kinds {
+    ($($kind:ident: $name:literal, $about:literal, $device:ident, $update_s:literal;)*) => {
+        /// A family of built-in sensors.
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+        #[non_exhaustive]
+        pub enum SensorKind {
+            $(#[doc = $about] #[serde(rename = $name)] $kind,)*
+        }
+
+        impl SensorKind {
+            pub(crate) const ALL: [Self; [$($name),*].len()] = [$(Self::$kind),*];
+
+            /// As `--sensors` spells it.
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$kind => $name,)* }
+            }
+
+            pub(crate) fn about(self) -> &'static str {
+                match self { $(Self::$kind => $about,)* }
+            }
+
+            /// What its powers are of, and so which total they count towards.
+            pub(crate) fn device(self) -> DeviceKind {
+                match self { $(Self::$kind => DeviceKind::$device,)* }
+            }
+
+            /// The update period that is assumed where the readings do not show it.
+            pub(crate) fn usual_update_s(self) -> f64 {
+                match self { $(Self::$kind => $update_s,)* }
+            }
+        }
+    };
+}
+
+sensor_kinds! {
+    Nvml: "nvml", "NVIDIA's cards", Gpu, 0.1;
+    Ipmi: "ipmi", "The machine's BMC, through `ipmitool`", Node, 1.0;
+    Rapl: "rapl", "The CPUs' energy counters", Cpu, 0.001;
+    Hwmon: "hwmon", "Whatever else Linux has a driver for", Other, 1.0;
+    Host: "host", "The use of the CPUs and memory", Other, 1.0;
 }
 
 impl SensorKind {
-    pub(crate) const ALL: [Self; 5] = [Self::Nvml, Self::Ipmi, Self::Rapl, Self::Hwmon, Self::Host];
+    pub(crate) fn is_of_gpu(self) -> bool {
+        self.device() == DeviceKind::Gpu
+    }
 
-    /// As `--sensors` spells it.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Nvml => "nvml",
-            Self::Ipmi => "ipmi",
-            Self::Rapl => "rapl",
-            Self::Hwmon => "hwmon",
-            Self::Host => "host",
-        }
+    pub(crate) fn is_of_cpu(self) -> bool {
+        self.device() == DeviceKind::Cpu
+    }
+
+    pub(crate) fn is_of_node(self) -> bool {
+        self.device() == DeviceKind::Node
     }
 }
 

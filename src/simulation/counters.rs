@@ -4,9 +4,10 @@ use rand::RngExt;
 use rand_distr::StandardNormal;
 
 use super::{Rig, random};
-use crate::signal::sensor::{GPU_TEMPERATURE, SM_CLOCK};
-use crate::signal::{Channel, EVENT_CLOCK, Reading, SensorFacts, SensorKind, Storage, Stream};
+use crate::signal::Quantity::{self, CoreClock, ProfilerCounter, Temperature};
+use crate::signal::{DeviceKind, EVENT_CLOCK, Reading, SensorFacts, SensorKind, Stream};
 use crate::target::Readings;
+use crate::target::sensors;
 use crate::target::sensors::USUAL_PM_METRICS;
 
 const STATE_PERIOD_S: f64 = 0.05;
@@ -31,16 +32,18 @@ impl Counters {
     }
 
     pub fn streams(card: &str) -> [Stream; 2] {
-        let channel = |name: &str, unit, reading| Channel {
-            reading,
-            ..Channel::new(name, Some(unit), Storage::Number)
+        let channel = |name: &str, quantity: Quantity, unit, reading| {
+            sensors::channel(name, quantity.of(DeviceKind::Gpu), Some(unit), reading)
         };
         let state = vec![
-            channel(SM_CLOCK, "Hz", Reading::Held),
-            channel(GPU_TEMPERATURE, "C", Reading::Held),
+            channel("clocks.sm", CoreClock, "Hz", Reading::Held),
+            channel("temperature.gpu", Temperature, "C", Reading::Held),
         ];
         [
-            ("sensor.pm", USUAL_PM_METRICS.map(|it| channel(it, "%", Reading::Mean)).into()),
+            (
+                "sensor.pm",
+                USUAL_PM_METRICS.map(|it| channel(it, ProfilerCounter, "%", Reading::Mean)).into(),
+            ),
             ("sensor.state", state),
         ]
         .map(|(name, channels)| Stream {

@@ -4,9 +4,8 @@ use serde::Deserialize;
 
 use super::counters::Counters;
 use super::{Rig, wire};
-use crate::signal::sensor::POWER_INSTANT;
 use crate::signal::{Domain, EVENT_CLOCK, SensorFacts, SensorKind, Stream, to_ns};
-use crate::target::sensors::{Unwrapper, energy_channel};
+use crate::target::sensors::{POWER_INSTANT, Unwrapper, energy_channel};
 use crate::target::{Readings, Sensors};
 
 pub const SENSOR_STREAM: &str = "sensor";

@@ -3,8 +3,10 @@
 use serde::Serialize;
 
 use super::survey::Series;
-use crate::signal::sensor::{THROTTLE_REASONS, THROTTLES};
-use crate::signal::{Channel, Reading, Result, Source, Stream, seconds_between};
+use crate::signal::sensor::THROTTLES;
+use crate::signal::{
+    Channel, Measurand, Quantity, Reading, Result, Source, Stream, seconds_between,
+};
 
 /// NVML's utilisation covers the last sixth of a second or more, so it is taken only from the
 /// second half of a stretch that is at least this long.
@@ -22,6 +24,8 @@ pub struct Counter {
     pub value: Option<f64>,
     /// Why there is no value, if there is none.
     pub missing: Option<String>,
+    #[serde(skip)]
+    pub(crate) measurand: Option<Measurand>,
 }
 
 /// Some time on the events' clock, and the group that it counts towards.
@@ -70,11 +74,16 @@ fn sweep(
 }
 
 /// For how long a row's value counts towards a stretch.
-fn weight_s(channel: &Channel, stretch: Stretch, (from_ns, to_ns): (i64, i64)) -> f64 {
+fn weight_s(
+    reading: Reading,
+    is_utilization: bool,
+    stretch: Stretch,
+    (from_ns, to_ns): (i64, i64),
+) -> f64 {
     let is_within = |start_ns: i64| start_ns <= from_ns && to_ns <= stretch.to_ns;
-    let counts = match channel.reading {
+    let counts = match reading {
         Reading::Mean => is_within(stretch.from_ns),
-        _ if channel.name.starts_with("utilization.") => {
+        _ if is_utilization => {
             seconds_between(stretch.from_ns, stretch.to_ns) >= MIN_UTILIZATION_S
                 && is_within(stretch.from_ns.midpoint(stretch.to_ns))
         }
@@ -94,8 +103,11 @@ fn means(
 ) -> Result<Vec<Result<f64, String>>> {
     // The weighted sum, the time that has values, and whether any row would have counted.
     let mut sums = vec![(0.0, 0.0, false); groups];
+    let measurand = series.source.contents().streams[series.stream].measurand(series.channel);
+    let is_utilization = measurand.is_some_and(|it| it.quantity == Quantity::Utilization);
     sweep(series, stretches, |position, interval_ns, [_, value]| {
-        let weight_s = weight_s(series.about(), stretches[position], interval_ns);
+        let weight_s =
+            weight_s(series.about().reading, is_utilization, stretches[position], interval_ns);
         let (sum, time_s, is_sampled) = &mut sums[stretches[position].group];
         *is_sampled |= weight_s > 0.0;
         if value.is_finite() {
@@ -131,11 +143,11 @@ pub fn during(
             ..*it
         };
         let stretches: Vec<Stretch> = stretches.iter().map(on_its_clock).collect();
-        for (channel, Channel { name, unit, .. }) in
+        for (channel, Channel { unit, .. }) in
             about.channels.iter().enumerate().filter(|(_, it)| it.domain.is_none())
         {
             let series = Series { source, stream, channel };
-            if name != THROTTLE_REASONS {
+            if about.quantity(channel) != Some(Quantity::ThrottleReasons) {
                 for (list, mean) in
                     states.counters.iter_mut().zip(means(series, &stretches, groups)?)
                 {
@@ -144,6 +156,7 @@ pub fn during(
                         unit: unit.clone(),
                         value: mean.clone().ok(),
                         missing: mean.err(),
+                        measurand: about.measurand(channel),
                     });
                 }
             } else if may_throttle(about) {

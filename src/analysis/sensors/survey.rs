@@ -120,13 +120,8 @@ impl Survey {
             Some(_) if series.about().reading == Reading::Point => Some(poll_s),
             _ => (updates.kept_s.len() >= MIN_INTERVALS).then(|| quantile(updates.kept_s, share)),
         };
-        let usual_s =
-            match series.source.contents().streams[series.stream].sensor.as_ref().map(|it| it.kind)
-            {
-                Some(SensorKind::Nvml) => 0.1,
-                Some(SensorKind::Rapl) => 0.001,
-                _ => 1.0,
-            };
+        let sensor = series.source.contents().streams[series.stream].sensor.as_ref();
+        let usual_s = sensor.map_or(SensorKind::Host, |it| it.kind).usual_update_s();
         let span_s = first
             .zip(polls.last_ns)
             .map_or(0.0, |((first_ns, _), last_ns)| seconds_between(first_ns, last_ns));

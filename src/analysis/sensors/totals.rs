@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::meter::{Meter, SensorChannel, SensorEnergy};
 use crate::signal::units::engineering;
-use crate::signal::{Code, Diagnostics, SensorKind, Uncertainty};
+use crate::signal::{Code, DeviceKind, Diagnostics, Uncertainty};
 
 /// The sum over a family's sensors that do not overlap.
 #[derive(Debug, Clone, Serialize)]
@@ -46,10 +46,10 @@ pub fn preferred<'a, 'b>(meters: &'b [Meter<'a>]) -> Vec<&'b Meter<'a>> {
 /// Like sensors may all err the same way, so their doubts add in full. `unread_gpu` says why a
 /// card that belongs in the total has no sensor.
 pub fn totals(preferred: &[&Meter<'_>], unread_gpu: Option<&str>) -> Vec<Total> {
-    let total = |(name, kind): (&str, SensorKind)| {
+    let total = |(name, device): (&str, DeviceKind)| {
         let all = preferred.iter().map(|meter| &meter.channel);
         let summed: Vec<&SensorChannel> =
-            all.filter(|it| it.sensor == kind && it.not_summed.is_none()).collect();
+            all.filter(|it| it.sensor.device() == device && it.not_summed.is_none()).collect();
         let sum = |figure: fn(&SensorChannel) -> Option<f64>| {
             summed.iter().map(|channel| figure(channel)).sum()
         };
@@ -73,7 +73,7 @@ pub fn totals(preferred: &[&Meter<'_>], unread_gpu: Option<&str>) -> Vec<Total> 
         };
         let (channels, shared) =
             (summed.iter().map(|it| it.name.clone()).collect(), summed.iter().any(|it| it.shared));
-        if let Some(why) = unread_gpu.filter(|_| kind == SensorKind::Nvml) {
+        if let Some(why) = unread_gpu.filter(|_| device == DeviceKind::Gpu) {
             let energy = SensorEnergy::absent(why);
             return Some(Total {
                 name: name.to_owned(),
@@ -91,7 +91,7 @@ pub fn totals(preferred: &[&Meter<'_>], unread_gpu: Option<&str>) -> Vec<Total> 
             baseline_w: sum(|it| it.baseline_w),
         })
     };
-    [("gpus", SensorKind::Nvml), ("cpus", SensorKind::Rapl)].into_iter().filter_map(total).collect()
+    [("gpus", DeviceKind::Gpu), ("cpus", DeviceKind::Cpu)].into_iter().filter_map(total).collect()
 }
 
 pub fn warn(meters: &[Meter<'_>], preferred: &[&Meter<'_>], diagnostics: &mut Diagnostics) {
@@ -157,9 +157,7 @@ pub fn warn(meters: &[Meter<'_>], preferred: &[&Meter<'_>], diagnostics: &mut Di
                 ),
             );
         }
-        if let Some(why) =
-            channel.not_summed.as_ref().filter(|_| channel.sensor == SensorKind::Nvml)
-        {
+        if let Some(why) = channel.not_summed.as_ref().filter(|_| channel.sensor.is_of_gpu()) {
             diagnostics
                 .add(Code::NotInTotal, format!("{} is not in the total: {why}", channel.name));
         }

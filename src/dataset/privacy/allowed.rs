@@ -25,6 +25,7 @@ pub enum Treatment {
 const WORDS: &str = "
     manifest.written_by manifest.created_utc manifest.ending
     manifest.streams.channels.storage manifest.streams.channels.reading
+    manifest.streams.channels.measurand.device manifest.streams.channels.measurand.quantity
     manifest.streams.channels.errors.effect manifest.streams.channels.errors.distribution
     manifest.streams.segments.timing.kind manifest.streams.sensor.kind manifest.sources.sha256
     manifest.sensor_power manifest.warning_codes

@@ -60,7 +60,7 @@ fn energies(results: &Results) -> Vec<Energy> {
                     || summary.channels.iter().any(|it| {
                         it.name == channel
                             && it.device.is_none()
-                            && it.sensor != crate::jobs::SensorKind::Rapl
+                            && !it.sensor.is_of_cpu()
                             && it.energy.energy_j.is_some()
                     })
             };

@@ -2,7 +2,8 @@
 
 use crate::calibration::SensorCertificate;
 use crate::model::online::{Learner, Learning};
-use crate::signal::sensor::{GPU_TEMPERATURE, SM_CLOCK};
+use crate::signal::DeviceKind::Gpu;
+use crate::signal::Quantity::{ActivityCounter, CoreClock, ProfilerCounter, Temperature};
 use crate::signal::{
     Channel, Code, Diagnostics, EVENT_CLOCK, Error, Linear, Reading, Result, SensorFacts,
     SensorKind, Storage, Stream, seconds_between,
@@ -40,11 +41,7 @@ fn find(
     device: Option<&String>,
     is_it: impl Fn(&Stream, usize) -> bool,
 ) -> Option<Place> {
-    let own = streams.iter().enumerate().filter(|it| {
-        it.1.sensor
-            .as_ref()
-            .is_some_and(|it| it.kind == SensorKind::Nvml && it.device.as_ref() == device)
-    });
+    let own = streams.iter().enumerate().filter(|it| it.1.is_of_gpu(device));
     own.flat_map(|(stream, about)| (0..about.channels.len()).map(move |channel| (stream, channel)))
         .filter(|it| is_it(&streams[it.0], it.1))
         .last()
@@ -59,9 +56,9 @@ impl Estimator {
         refits: bool,
         diagnostics: &mut Diagnostics,
     ) -> Result<Self> {
-        let counters = [".pm", ".gpm"].iter().find_map(|ending| {
-            streams.iter().position(|it| it.name.ends_with(ending) && it.sensor.is_some())
-        });
+        let counters = [ProfilerCounter, ActivityCounter]
+            .iter()
+            .find_map(|quantity| streams.iter().position(|it| it.has(quantity.of(Gpu))));
         let counters = counters.ok_or_else(|| {
             Error::input(
                 "no counters of a card are recorded, so there is nothing to estimate from",
@@ -114,8 +111,8 @@ impl Estimator {
             readings,
             refits,
         };
-        let states = Vec::from_iter([SM_CLOCK, GPU_TEMPERATURE].iter().filter_map(|name| {
-            find(streams, device, |stream, channel| stream.channels[channel].name == *name)
+        let states = Vec::from_iter([CoreClock, Temperature].into_iter().filter_map(|quantity| {
+            find(streams, device, |stream, channel| stream.quantity(channel) == Some(quantity))
         }));
         let count = streams[counters].channels.len();
         let line = certificate.map_or(Linear::IDENTITY, SensorCertificate::line);

@@ -1,6 +1,6 @@
 //! A capture as even slices of time: the mean of the reference and of each counter in each.
 
-use super::table::{Piece, column_of, raw_sensor, workload_of};
+use super::table::{Piece, column_of, is_of_card, raw_sensor, workload_of};
 use crate::analysis::align::{AlignOn, Alignment, Timeline};
 use crate::analysis::sensors::Series;
 use crate::analysis::trace::Trace;
@@ -8,7 +8,6 @@ use crate::jobs::circuit::chosen_circuit;
 use crate::jobs::sensor::certified::Certified;
 use crate::jobs::sensor::channels::Quality;
 use crate::jobs::{Analyze, corrected};
-use crate::signal::sensor::SM_CLOCK;
 use crate::signal::units::engineering;
 use crate::signal::{
     Control, Diagnostics, Error, Event, KERNEL, MARKER, REGION, Reading, Result, Source, TRACED,
@@ -228,13 +227,14 @@ pub(super) fn of_capture(
             .map(|it| (("sensor".to_owned(), unit("W")), it)),
     );
     let own = sensor.and_then(|it| contents.streams[it.stream].sensor.as_ref()?.device.as_ref());
-    let is_of_card = contents.streams.iter().all(|it| it.name != "perf")
-        && contents.streams.iter().flat_map(|it| &it.channels).any(|it| it.name == SM_CLOCK);
+    let is_of_card = is_of_card(|wanted| contents.streams.iter().any(|it| it.has(wanted)));
     for (stream, about) in contents.streams.iter().enumerate().filter(|it| {
         it.1.sensor.as_ref().is_some_and(|it| it.device.is_none() || it.device.as_ref() == own)
     }) {
         for (channel, it) in about.channels.iter().enumerate().filter(|it| it.1.domain.is_none()) {
-            if let Some(name) = column_of(&about.address(channel), it.unit.as_deref(), is_of_card) {
+            if let Some(name) =
+                column_of(&about.address(channel), about.measurand(channel), is_of_card)
+            {
                 columns.push((
                     (name, it.unit.clone()),
                     slices.means(Series { source: &capture, stream, channel })?,

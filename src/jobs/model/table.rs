@@ -11,10 +11,10 @@ use crate::analysis::sensors::{Meter, Series};
 use crate::analysis::stats::mean;
 use crate::formats::{Cell, Phases, file_name, to_csv};
 use crate::jobs::{self, Analysis, Analyze, Counter, Kernel, analyze, summarize_with};
-use crate::signal::sensor::{CPU_MHZ, GPU_TEMPERATURE, SM_CLOCK};
+use crate::signal::sensor::CPU_MHZ;
 use crate::signal::{
-    Channel, Code, Column, Control, Diagnostics, Error, KERNEL, Result, SensorKind, Source,
-    Storage, Summary,
+    Channel, Code, Column, Control, DeviceKind, Diagnostics, Error, KERNEL, Measurand, Quantity,
+    Result, Source, Storage, Summary,
 };
 use crate::store::{Capture, Inputs, captures_in};
 
@@ -115,34 +115,48 @@ impl Piece {
     }
 
     fn set_counters(&mut self, counters: &[Counter]) {
-        let has_card = counters.iter().any(|it| it.name.ends_with(SM_CLOCK))
-            && !counters.iter().any(|it| it.name.starts_with("perf:") && it.value.is_some());
+        let has_card = is_of_card(|wanted| {
+            let counts = |it: &Counter| wanted.device == DeviceKind::Gpu || it.value.is_some();
+            counters.iter().any(|it| it.measurand == Some(wanted) && counts(it))
+        });
         for counter in counters {
-            column_of(&counter.name, counter.unit.as_deref(), has_card)
+            column_of(&counter.name, counter.measurand, has_card)
                 .into_iter()
                 .for_each(|name| self.set(&name, counter.unit.as_deref(), counter.value));
         }
     }
 }
 
-/// The column of a channel, without the card's number. A table is of the card, unless there is none
-/// or it has the processor's counters.
-pub(super) fn column_of(address: &str, unit: Option<&str>, is_of_card: bool) -> Option<String> {
+/// A table is of the card, unless there is none or it has the CPU's counters.
+pub(super) fn is_of_card(has: impl Fn(Measurand) -> bool) -> bool {
+    has(Quantity::CoreClock.of(DeviceKind::Gpu))
+        && !has(Quantity::ActivityCounter.of(DeviceKind::Cpu))
+}
+
+/// The column of a channel or of a metric imported from `ncu`, without the card's number.
+pub(super) fn column_of(
+    address: &str,
+    measurand: Option<Measurand>,
+    is_of_card: bool,
+) -> Option<String> {
     let (stream, channel) = address.split_once(':')?;
     let source = stream.rsplit('.').next().unwrap_or(stream);
-    let is_processors = ["coretemp", "k10temp", "zenpower"].contains(&source);
-    Some(match (channel, unit, is_of_card) {
-        (SM_CLOCK, _, true) | ("cpu.frequency", _, false) => "frequency".to_owned(),
-        ("clocks.memory", _, true) => "memory_frequency".to_owned(),
-        (GPU_TEMPERATURE, _, true) => "temperature".to_owned(),
-        ("cpu.core_voltage", _, false) => "voltage".to_owned(),
-        (_, Some("C"), false) if is_processors => "temperature".to_owned(),
-        (_, Some("V"), false) if stream.starts_with("hwmon") => "voltage".to_owned(),
-        ("cpu.utilization", _, false) => channel.to_owned(),
-        _ if channel.starts_with("utilization.") && is_of_card => channel.to_owned(),
-        _ if ["pm", "gpm", "perf", "ncu"].contains(&source) => format!("{source}.{channel}"),
+    let counter = format!("{source}.{channel}");
+    let Some(Measurand { device, quantity }) = measurand else {
+        return (source == "ncu").then_some(counter);
+    };
+    let modelled = if is_of_card { DeviceKind::Gpu } else { DeviceKind::Cpu };
+    let column = match quantity {
+        Quantity::ActivityCounter | Quantity::ProfilerCounter => &counter,
+        _ if device != modelled => return None,
+        Quantity::CoreClock => "frequency",
+        Quantity::MemoryClock => "memory_frequency",
+        Quantity::Temperature => "temperature",
+        Quantity::CoreVoltage => "voltage",
+        Quantity::Utilization => channel,
         _ => return None,
-    })
+    };
+    Some(column.to_owned())
 }
 
 /// The name without its swept values, so that one program is never both trained on and held out.
@@ -164,13 +178,7 @@ pub fn raw_sensor(capture: &Capture) -> Option<Series<'_>> {
         .monitored
         .as_ref()
         .and_then(|it| it.visible_gpus.first()));
-    let is_own = |it: &crate::signal::Stream| {
-        it.sensor
-            .as_ref()
-            .is_some_and(|sensor| sensor.kind == SensorKind::Nvml && sensor.device.as_ref() == own)
-            && it.is_power(0)
-    };
-    let stream = contents.streams.iter().position(is_own)?;
+    let stream = contents.streams.iter().position(|it| it.is_of_gpu(own) && it.is_power(0))?;
     Some(Series { source: capture, stream, channel: contents.streams[stream].channels.len() - 1 })
 }
 

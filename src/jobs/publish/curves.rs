@@ -7,7 +7,6 @@ use crate::analysis::power::{Power, Rail, Voltage};
 use crate::analysis::sensor_fit::Updates;
 use crate::analysis::sensors::Series;
 use crate::jobs::model::estimator::ESTIMATES;
-use crate::jobs::sensor::channels::kind_by_name;
 use crate::jobs::{Control, Result};
 use crate::signal::{Code, Diagnostics, Reading, Source, Summary, to_ns};
 use crate::store::Attachment;
@@ -55,7 +54,7 @@ impl Study {
             || (power.is_direct()
                 && stream.channels[channel].reading != Reading::Point
                 && stream.channels[channel].reading != Reading::Mean)
-            || (power.is_direct() && kind_by_name(&power.address).is_some());
+            || (power.is_direct() && stream.sensor_kind(channel).is_some());
         let is_recorded = !self.capture.manifest().clocks.is_empty()
             || self.capture.attachment(Attachment::Bench).is_ok_and(|it| it.is_some());
         Some(match () {

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use super::channels::{all_series, kind_by_name};
+use super::channels::all_series;
 use super::findings::refuse_unlike;
 use super::{SensorCharacterize, SensorReport, sensor_characterize};
 use crate::bench::{Bench, SENSOR_PLAN};
@@ -63,12 +63,14 @@ impl SensorCalibrate {
 
     fn kind(&self) -> Result<SensorKind> {
         let Some(sensor) = &self.sensor else { return Ok(SensorKind::Nvml) };
-        kind_by_name(sensor).or(sensor.contains(':').then_some(SensorKind::Nvml)).ok_or_else(|| {
-            Error::input(
-                format!("there is no family of sensors `{sensor}`"),
-                "name nvml, ipmi, rapl or hwmon, or a channel as STREAM:CHANNEL",
-            )
-        })
+        SensorKind::suggested_by(sensor)
+            .or(sensor.contains(':').then_some(SensorKind::Nvml))
+            .ok_or_else(|| {
+                Error::input(
+                    format!("there is no family of sensors `{sensor}`"),
+                    "name nvml, ipmi, rapl or hwmon, or a channel as STREAM:CHANNEL",
+                )
+            })
     }
 
     /// Refuses before the run a bench that has nothing like the sensor.
@@ -80,7 +82,7 @@ impl SensorCalibrate {
                 || (address == "power" && !bench.card_rails.is_empty())
         };
         let usual = match wall {
-            Some(meter) if kind != SensorKind::Nvml => Some(format!("{}:{WALL}.power", meter.name)),
+            Some(meter) if !kind.is_of_gpu() => Some(format!("{}:{WALL}.power", meter.name)),
             _ => (!bench.instruments.is_empty()).then(|| "power".to_owned()),
         };
         let reference = self.reference.clone().or(usual);
@@ -124,7 +126,7 @@ pub fn sensor_calibrate(request: &SensorCalibrate, control: &Control) -> Result<
             "end the certificate's in .toml",
         ));
     }
-    let (is_card, loads_card) = (kind == SensorKind::Nvml, kind != SensorKind::Rapl);
+    let (is_card, loads_card) = (kind.is_of_gpu(), !kind.is_of_cpu());
     bench.target.setup.sensors.interval_s = is_card.then_some(CARD_INTERVAL_S);
     if !is_card {
         bench.target.setup.card_optional = true;

@@ -11,7 +11,7 @@ use crate::analysis::trace::Trace;
 use crate::calibration::{Circuit, SensorIdentity};
 use crate::jobs::analyze::{add_to_budget, check_power};
 use crate::signal::{
-    Code, Column, Control, Diagnostics, Error, Reading, Result, SensorKind, Source, Stream, nearest,
+    Code, Column, Control, Diagnostics, Error, Reading, Result, Source, Stream, nearest,
 };
 use crate::store::Capture;
 
@@ -48,20 +48,6 @@ pub fn sensor<'a>(capture: &'a Capture, address: &str) -> Result<Series<'a>> {
     })
 }
 
-/// Of a stream, or of a column, that was imported: as its name suggests.
-pub fn kind_by_name(name: &str) -> Option<SensorKind> {
-    let words = [
-        ("ipmi", SensorKind::Ipmi),
-        ("bmc", SensorKind::Ipmi),
-        ("dcmi", SensorKind::Ipmi),
-        ("rapl", SensorKind::Rapl),
-        ("hwmon", SensorKind::Hwmon),
-        ("power.draw", SensorKind::Nvml),
-        ("nvml", SensorKind::Nvml),
-    ];
-    words.into_iter().find(|it| name.to_lowercase().contains(it.0)).map(|it| it.1)
-}
-
 /// `facts` are the target's.
 pub fn identity_of(
     stream: &Stream,
@@ -73,7 +59,7 @@ pub fn identity_of(
     let device = own.and_then(|it| it.device.clone());
     SensorIdentity {
         field: stream.channels[channel].name.clone(),
-        kind: own.map(|it| it.kind).or_else(|| kind_by_name(&stream.address(channel))),
+        kind: stream.sensor_kind(channel),
         driver: fact("driver").filter(|_| device.is_some()),
         host: fact("host").filter(|_| own.is_some() && device.is_none()),
         firmware: own.and_then(|it| it.firmware.clone()),

@@ -107,7 +107,7 @@ fn of_table(
     })?;
     let identity = SensorIdentity {
         field: field.to_owned(),
-        kind: channels::kind_by_name(field),
+        kind: SensorKind::suggested_by(field),
         ..SensorIdentity::default()
     };
     let mut certificate = SensorCertificate::new(identity, false);
@@ -321,7 +321,7 @@ fn of_capture(
         covers: quality.coverage.summary(),
         is_wall: quality.is_wall(),
     });
-    if certificate.sensor.kind == Some(SensorKind::Nvml)
+    if certificate.sensor.kind.is_some_and(SensorKind::is_of_gpu)
         && quality.coverage.complete.is_none()
         && !quality.is_wall()
     {

@@ -21,8 +21,8 @@ const CALIBRATE: &str = "as `sensor calibrate` does";
 /// Refuses a sensor of another part of the machine than the card's rails measure.
 pub fn refuse_unlike(kind: Option<SensorKind>, sensor: &str, reference: &str) -> Result<()> {
     let part = match kind {
-        Some(SensorKind::Ipmi) => "the whole node",
-        Some(SensorKind::Rapl) => "the processors",
+        Some(kind) if kind.is_of_node() => "the whole node",
+        Some(kind) if kind.is_of_cpu() => "the CPUs",
         _ => return Ok(()),
     };
     Err(Error::input(
@@ -137,9 +137,9 @@ impl SensorCertificate {
         self.unknown_errors =
             unknown.iter().map(|it| format!("the sensor's reference: {it}")).collect();
 
-        let is_card = matches!(self.sensor.kind, Some(SensorKind::Nvml));
+        let is_card = self.sensor.kind.is_some_and(SensorKind::is_of_gpu);
         self.caveats.extend(match quality {
-            Some(it) if it.is_wall() && self.sensor.kind != Some(SensorKind::Ipmi) => Some(
+            Some(it) if it.is_wall() && !self.sensor.kind.is_some_and(SensorKind::is_of_node) => Some(
                 "the reference was at the wall, so corrected figures are of the whole machine, \
                  and hold only while the rest of it works as it did then"
                     .to_owned(),

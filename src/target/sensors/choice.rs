@@ -2,6 +2,7 @@
 
 use std::str::FromStr;
 
+use clap::builder::PossibleValue;
 use serde::{Deserialize, Serialize};
 
 use crate::signal::{Error, Result, SensorKind, nearest};
@@ -15,6 +16,16 @@ pub struct SensorChoice {
     pub counters: Counters,
     /// Between polls of a power. By default each sensor has what its updates need.
     pub interval_s: Option<f64>,
+}
+
+impl clap::ValueEnum for SensorKind {
+    fn value_variants<'a>() -> &'a [Self] {
+        &Self::ALL
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(PossibleValue::new(self.name()).help(self.about()))
+    }
 }
 
 /// A BMC on the network. Its password stays in the environment, where `ipmitool -E` reads it.

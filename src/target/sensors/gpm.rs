@@ -6,7 +6,7 @@ use nvml_wrapper::gpm::{GpmSample, gpm_metrics_get};
 use super::cards::{Card, library, reason};
 use super::poller::{FIRST_ROW, Polled, Row, Value};
 use super::{Found, Purpose, channel};
-use crate::signal::{Error, Reading, Result};
+use crate::signal::{DeviceKind, Error, Quantity, Reading, Result};
 use crate::target::os;
 
 /// NVML wants more than 100 ms between the samples that it compares.
@@ -64,7 +64,9 @@ fn sensor(card: &Card) -> Result<Polled> {
         last = sample.ok().map(|sample| (time_ns, sample));
         vec![Row { time_ns, values }]
     });
-    let channels = METRICS.map(|(name, _)| channel(name, Some("%"), Reading::Mean)).into();
+    let measurand = Quantity::ActivityCounter.of(DeviceKind::Gpu);
+    let channels =
+        METRICS.map(|(name, _)| channel(name, measurand, Some("%"), Reading::Mean)).into();
     Ok(Polled {
         stream: card.stream(".gpm", channels),
         period: std::time::Duration::from_secs_f64(PERIOD_S),

@@ -8,8 +8,12 @@ use serde_json::{Map, Value as Json};
 use sysinfo::{CpuRefreshKind, MemoryRefreshKind, System};
 
 use super::poller::{FIRST_ROW, Polled, Value};
-use super::{Found, channel, node_stream, sysfs};
+use super::{Family, Found, Purpose, SensorChoice, channel, node_stream, sysfs};
+use crate::signal::DeviceKind::{Cpu, Dram};
+use crate::signal::Quantity::{CoreClock, CoreVoltage, MemoryUsed, Utilization};
 use crate::signal::{Error, Reading, Result, SensorKind};
+
+pub(super) const FAMILY: Family = Family { open, allowance: (0.10, 1.0) };
 
 /// The system counts processor time in ticks of 10 ms, and `sysinfo` wants 200 ms between readings.
 const PERIOD_S: f64 = 0.25;
@@ -34,7 +38,7 @@ fn mean_hz(files: &[PathBuf]) -> Value {
     Ok(1e3 * kilohertz.iter().sum::<f64>() / kilohertz.len() as f64)
 }
 
-pub fn open() -> Result<Found> {
+fn open(_: &SensorChoice, _: Purpose<'_>) -> Result<Found> {
     let unreadable = |error| {
         Error::target(
             format!("the system's figures cannot be read: {error}"),
@@ -53,14 +57,17 @@ pub fn open() -> Result<Found> {
     registers.take_if(|registers| core_volts(registers).is_err());
 
     let mut channels = vec![
-        channel("cpu.utilization", Some("%"), Reading::Mean),
-        channel("memory.used", Some("B"), Reading::Point),
+        channel("cpu.utilization", Utilization.of(Cpu), Some("%"), Reading::Mean),
+        channel("memory.used", MemoryUsed.of(Dram), Some("B"), Reading::Point),
     ];
     channels.extend(
-        (!frequencies.is_empty()).then(|| channel("cpu.frequency", Some("Hz"), Reading::Point)),
+        (!frequencies.is_empty())
+            .then(|| channel("cpu.frequency", CoreClock.of(Cpu), Some("Hz"), Reading::Point)),
     );
     channels.extend(
-        registers.is_some().then(|| channel("cpu.core_voltage", Some("V"), Reading::Point)),
+        registers
+            .is_some()
+            .then(|| channel("cpu.core_voltage", CoreVoltage.of(Cpu), Some("V"), Reading::Point)),
     );
     let mut is_first = true;
     let read = move |_: &_| {

@@ -4,13 +4,17 @@ use std::path::{Path, PathBuf};
 
 use super::poller::Polled;
 use super::sysfs;
-use super::{Found, channel, energy_channel, lone_domain, node_stream};
-use crate::signal::{Channel, Error, Reading, Result, SensorKind};
+use super::{
+    Family, Found, Purpose, SensorChoice, channel, energy_channel, lone_domain, node_stream,
+};
+use crate::signal::{Channel, DeviceKind, Error, Quantity, Reading, Result, SensorKind};
+
+pub(super) const FAMILY: Family = Family { open, allowance: (0.10, 1.0) };
 
 const PERIOD_S: f64 = 0.05;
 
 /// Other devices with no power sensor are left alone: asking a disk's temperature may wake it.
-const PROCESSORS: [&str; 4] = ["coretemp", "k10temp", "zenpower", "cpu_thermal"];
+const CPU_DRIVERS: [&str; 4] = ["coretemp", "k10temp", "zenpower", "cpu_thermal"];
 
 struct Input {
     channel: Channel,
@@ -18,13 +22,14 @@ struct Input {
     factor: f64,
 }
 
-fn input(folder: &Path, file: &str, stream: &str) -> Option<Input> {
+fn input(folder: &Path, file: &str, stream: &str, device: DeviceKind) -> Option<Input> {
     let (id, suffix) = file.split_once('_')?;
     let label = sysfs::text(&folder.join(format!("{id}_label")));
     let name = label.as_ref().map_or(id.to_owned(), |label| format!("{id}.{label}"));
     let measure = |unit| {
         energy_channel(SensorKind::Hwmon, &name, unit, lone_domain(format!("{stream}:{id}")))
     };
+    let state = |measurand, unit| channel(&name, measurand, Some(unit), Reading::Held);
     let (channel, factor) =
         match (id.trim_end_matches(|digit: char| digit.is_ascii_digit()), suffix) {
             ("power", "input") => (measure("W"), 1e-6),
@@ -34,9 +39,9 @@ fn input(folder: &Path, file: &str, stream: &str) -> Option<Input> {
             }
             // No range is published, so a wrap stays a fall, which analysis bridges.
             ("energy", "input") => (measure("J"), 1e-6),
-            ("temp", "input") => (channel(&name, Some("C"), Reading::Held), 1e-3),
+            ("temp", "input") => (state(Quantity::Temperature.of(device), "C"), 1e-3),
             ("in", "input") if label.is_some_and(|label| label.to_lowercase().contains("core")) => {
-                (channel(&name, Some("V"), Reading::Held), 1e-3)
+                (state(Quantity::CoreVoltage.of(DeviceKind::Cpu), "V"), 1e-3)
             }
             _ => return None,
         };
@@ -48,12 +53,16 @@ fn device(folder: &Path, number: &str, period_s: f64) -> Option<Polled> {
     let folders = [folder.to_owned(), folder.join("device")];
     let driver = folders.iter().find_map(|folder| sysfs::text(&folder.join("name")))?;
     let name = format!("{number}.{}", driver.replace(':', "_"));
+    let is_cpu = CPU_DRIVERS.contains(&driver.as_str());
+    let device = if is_cpu { DeviceKind::Cpu } else { DeviceKind::Other };
     let inputs_in = |folder: &PathBuf| -> Vec<Input> {
-        sysfs::names_in(folder).iter().filter_map(|file| input(folder, file, &name)).collect()
+        sysfs::names_in(folder)
+            .iter()
+            .filter_map(|file| input(folder, file, &name, device))
+            .collect()
     };
     let inputs = folders.iter().map(inputs_in).find(|inputs| !inputs.is_empty())?;
-    if !PROCESSORS.contains(&driver.as_str()) && inputs.iter().all(|input| input.channel.is_in("C"))
-    {
+    if !is_cpu && inputs.iter().all(|input| input.channel.is_in("C")) {
         return None;
     }
     let channels = inputs.iter().map(|input| input.channel.clone()).collect();
@@ -66,8 +75,8 @@ fn device(folder: &Path, number: &str, period_s: f64) -> Option<Polled> {
     ))
 }
 
-pub fn open(interval_s: Option<f64>) -> Result<Found> {
-    let period_s = interval_s.unwrap_or(PERIOD_S);
+fn open(choice: &SensorChoice, _: Purpose<'_>) -> Result<Found> {
+    let period_s = choice.interval_s.unwrap_or(PERIOD_S);
     let root = sysfs::path("class/hwmon");
     let polled: Vec<Polled> = sysfs::names_in(&root)
         .iter()

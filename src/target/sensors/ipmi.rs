@@ -9,9 +9,13 @@ use std::time::{Duration, Instant};
 use tempfile::NamedTempFile;
 
 use super::poller::{Polled, Switches, Value};
-use super::{Bmc, Found, channel, energy_channel, lone_domain, node_stream};
-use crate::signal::{Channel, Error, Reading, Result, SensorKind};
+use super::{
+    Bmc, Family, Found, Purpose, SensorChoice, channel, energy_channel, lone_domain, node_stream,
+};
+use crate::signal::{Channel, DeviceKind, Error, Quantity, Reading, Result, SensorKind};
 use crate::target::os;
+
+pub(super) const FAMILY: Family = Family { open, allowance: (0.10, 20.0) };
 
 /// Most BMCs update once a second, and each call costs a process and perhaps a login.
 const DCMI_PERIOD_S: f64 = 0.25;
@@ -164,7 +168,7 @@ fn record_sensor(mut tool: Tool, mut known: Vec<Record>, is_slow: bool) -> Optio
             Some("W") => {
                 energy_channel(SensorKind::Ipmi, &name, "W", lone_domain(format!("ipmi:{name}")))
             }
-            unit => channel(&name, unit, Reading::Held),
+            unit => channel(&name, Quantity::Temperature.of(DeviceKind::Node), unit, Reading::Held),
         }
     };
     let stream = node_stream(
@@ -195,7 +199,8 @@ fn record_sensor(mut tool: Tool, mut known: Vec<Record>, is_slow: bool) -> Optio
     })
 }
 
-pub fn open(bmc: Option<&Bmc>, interval_s: Option<f64>) -> Result<Found> {
+fn open(choice: &SensorChoice, _: Purpose<'_>) -> Result<Found> {
+    let bmc = choice.bmc.as_ref();
     let (tool, switches, started) = (Tool::new(bmc)?, Switches::default(), Instant::now());
     let mut about = Err(String::new());
     let (dcmi, listing, is_slow) = thread::scope(|scope| {
@@ -238,7 +243,7 @@ pub fn open(bmc: Option<&Bmc>, interval_s: Option<f64>) -> Result<Found> {
         Some(line.strip_prefix("Firmware Revision")?.split_once(':')?.1.trim().to_owned())
     };
     // No BMC has fresher values, so an interval only ever slows it.
-    let least = Duration::from_secs_f64(interval_s.unwrap_or(0.0));
+    let least = Duration::from_secs_f64(choice.interval_s.unwrap_or(0.0));
     polled.iter_mut().for_each(|it| it.period = it.period.max(least));
     for sensor in polled.iter_mut().filter_map(|it| it.stream.sensor.as_mut()) {
         sensor.firmware = about.iter().flat_map(|text| text.lines()).find_map(revision);

@@ -20,6 +20,7 @@ use std::thread;
 
 pub use cards::{Card, cards, driver_major, position, visible_uuids};
 pub use choice::{Bmc, Counters, SensorChoice};
+pub use nvml::POWER_INSTANT;
 pub use opening::{Opening, Outcome, Purpose};
 pub use pm_sampling::USUAL as USUAL_PM_METRICS;
 pub use poller::{Poller, Switches};
@@ -28,24 +29,32 @@ use serde_json::{Map, Value};
 
 use self::poller::Polled;
 use crate::signal::{
-    Channel, Domain, EVENT_CLOCK, Effect, Error, ErrorTerm, Reading, SensorFacts, SensorKind,
-    Storage, Stream,
+    Channel, Domain, EVENT_CLOCK, Effect, Error, ErrorTerm, Measurand, Quantity, Reading, Result,
+    SensorFacts, SensorKind, Storage, Stream,
 };
 
-/// What a family's readings are assumed to be within, until a certificate says better: a share
-/// of the reading, and watts. `docs/sensors.md` gives the reasons.
-fn allowance(kind: SensorKind) -> (f64, f64) {
+/// How a family of sensors is read.
+struct Family {
+    open: fn(&SensorChoice, Purpose<'_>) -> Result<Found>,
+    /// What its readings are assumed to be within, until a certificate says better: a share of the
+    /// reading, and watts. `docs/sensors.md` gives the reasons.
+    allowance: (f64, f64),
+}
+
+/// The one list of families.
+fn family(kind: SensorKind) -> Family {
     match kind {
-        SensorKind::Nvml => (0.07, 5.0),
-        SensorKind::Ipmi => (0.10, 20.0),
-        SensorKind::Rapl => (0.15, 3.0),
-        SensorKind::Hwmon | SensorKind::Host => (0.10, 1.0),
+        SensorKind::Nvml => nvml::FAMILY,
+        SensorKind::Ipmi => ipmi::FAMILY,
+        SensorKind::Rapl => rapl::FAMILY,
+        SensorKind::Hwmon => hwmon::FAMILY,
+        SensorKind::Host => host::FAMILY,
     }
 }
 
 /// A power in `W`, or an energy counter in `J`.
 pub fn energy_channel(kind: SensorKind, name: &str, unit: &str, domain: Domain) -> Channel {
-    let (share, watts) = allowance(kind);
+    let (share, watts) = family(kind).allowance;
     let term = |effect, limit: f64, text: String| {
         ErrorTerm::within(
             format!("uncalibrated {} sensor, {text}", kind.name()),
@@ -54,14 +63,17 @@ pub fn energy_channel(kind: SensorKind, name: &str, unit: &str, domain: Domain) 
             false,
         )
     };
+    let (quantity, reading) = match unit {
+        "J" => (Quantity::EnergyCounter, Reading::Counter),
+        _ => (Quantity::Power, Reading::Held),
+    };
     Channel {
-        reading: if unit == "J" { Reading::Counter } else { Reading::Held },
         errors: vec![
             term(Effect::Gain, share, format!("gain within {:.0}%", 100.0 * share)),
             term(Effect::Offset, watts, format!("offset within {watts} W")),
         ],
         domain: Some(domain),
-        ..Channel::new(name, Some(unit), Storage::Number)
+        ..channel(name, quantity.of(kind.device()), Some(unit), reading)
     }
 }
 
@@ -70,8 +82,8 @@ fn lone_domain(name: String) -> Domain {
     Domain { name, not_summed: Some("it may overlap others".to_owned()) }
 }
 
-fn channel(name: &str, unit: Option<&str>, reading: Reading) -> Channel {
-    Channel { reading, ..Channel::new(name, unit, Storage::Number) }
+pub fn channel(name: &str, measurand: Measurand, unit: Option<&str>, reading: Reading) -> Channel {
+    Channel { reading, measurand: Some(measurand), ..Channel::new(name, unit, Storage::Number) }
 }
 
 fn under_slurm() -> bool {

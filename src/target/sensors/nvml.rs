@@ -15,10 +15,16 @@ use nvml_wrapper::sys_exports::field_id::{
 use super::cards::{Card, reason};
 use super::drain::{self, Behaviour};
 use super::poller::{Polled, Value};
-use super::{Found, Purpose, channel, energy_channel, under_slurm};
-use crate::signal::sensor::{GPU_TEMPERATURE, POWER_INSTANT, SM_CLOCK, THROTTLE_REASONS};
+use super::{Family, Found, Purpose, SensorChoice, channel, energy_channel, under_slurm};
+use crate::signal::DeviceKind::Gpu;
+use crate::signal::Quantity::{self, *};
 use crate::signal::{Channel, Code, Domain, Error, Reading, Result, SensorKind, seconds_between};
 use crate::target::os;
+
+pub(super) const FAMILY: Family = Family { open, allowance: (0.07, 5.0) };
+
+/// The channels are named as nvidia-smi names them.
+pub const POWER_INSTANT: &str = "power.draw.instant";
 
 /// Taken where a card's values do not change while it is examined.
 const USUAL_UPDATE_S: f64 = 0.1;
@@ -41,18 +47,28 @@ const WINDOW_S: f64 = 1.0;
 
 type Read = fn(&Device<'_>) -> Result<f64, NvmlError>;
 
-const STATE: [(&str, Option<&str>, Read); 8] = [
-    (SM_CLOCK, Some("Hz"), |card| Ok(1e6 * f64::from(card.clock_info(Clock::SM)?))),
-    ("clocks.memory", Some("Hz"), |card| Ok(1e6 * f64::from(card.clock_info(Clock::Memory)?))),
-    (GPU_TEMPERATURE, Some("C"), |card| Ok(card.temperature(TemperatureSensor::Gpu)?.into())),
-    ("utilization.gpu", Some("%"), |card| Ok(card.utilization_rates()?.gpu.into())),
-    ("utilization.memory", Some("%"), |card| Ok(card.utilization_rates()?.memory.into())),
-    ("memory.used", Some("B"), |card| Ok(card.memory_info()?.used as f64)),
-    ("power.limit", Some("W"), |card| Ok(1e-3 * f64::from(card.enforced_power_limit()?))),
-    (THROTTLE_REASONS, None, |card| match card.current_throttle_reasons_strict() {
-        // Newer drivers have reasons that the wrapper does not know.
-        Err(NvmlError::IncorrectBits(Bits::U64(bits))) => Ok(bits as f64),
-        known => Ok(known?.bits() as f64),
+const STATE: [(&str, Quantity, Option<&str>, Read); 8] = [
+    ("clocks.sm", CoreClock, Some("Hz"), |card| Ok(1e6 * f64::from(card.clock_info(Clock::SM)?))),
+    ("clocks.memory", MemoryClock, Some("Hz"), |card| {
+        Ok(1e6 * f64::from(card.clock_info(Clock::Memory)?))
+    }),
+    ("temperature.gpu", Temperature, Some("C"), |card| {
+        Ok(card.temperature(TemperatureSensor::Gpu)?.into())
+    }),
+    ("utilization.gpu", Utilization, Some("%"), |card| Ok(card.utilization_rates()?.gpu.into())),
+    ("utilization.memory", Utilization, Some("%"), |card| {
+        Ok(card.utilization_rates()?.memory.into())
+    }),
+    ("memory.used", MemoryUsed, Some("B"), |card| Ok(card.memory_info()?.used as f64)),
+    ("power.limit", PowerLimit, Some("W"), |card| {
+        Ok(1e-3 * f64::from(card.enforced_power_limit()?))
+    }),
+    ("throttle_reasons", ThrottleReasons, None, |card| {
+        match card.current_throttle_reasons_strict() {
+            // Newer drivers have reasons that the wrapper does not know.
+            Err(NvmlError::IncorrectBits(Bits::U64(bits))) => Ok(bits as f64),
+            known => Ok(known?.bits() as f64),
+        }
     }),
 ];
 
@@ -163,7 +179,9 @@ fn sensors(card: &Card, purpose: Purpose<'_>, interval_s: Option<f64>) -> Result
     });
 
     let device = card.device()?;
-    let channels = STATE.map(|(name, unit, _)| channel(name, unit, Reading::Held)).into();
+    let channels = STATE
+        .map(|(name, quantity, unit, _)| channel(name, quantity.of(Gpu), unit, Reading::Held))
+        .into();
     let state = Polled::new(card.stream(".state", channels), at_least(state_period_s), move |_| {
         STATE.map(|(.., read)| value(read(&device))).into()
     });
@@ -189,12 +207,12 @@ fn gentle_sensor(card: &Card) -> Result<Found> {
 }
 
 /// The cards that are not the job's are left alone.
-pub fn open(purpose: Purpose<'_>, interval_s: Option<f64>) -> Result<Found> {
+fn open(choice: &SensorChoice, purpose: Purpose<'_>) -> Result<Found> {
     let may_stray = matches!(purpose, Purpose::Monitor { traced: true, .. }) && !under_slurm();
     let cards = purpose.all_cards()?;
     let opened: Vec<Result<Found>> = thread::scope(|scope| {
         let open = |card| match purpose.counts(card) {
-            true => sensors(card, purpose, interval_s),
+            true => sensors(card, purpose, choice.interval_s),
             false if may_stray => gentle_sensor(card),
             false => Ok(Found::default()),
         };

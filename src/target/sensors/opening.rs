@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::cards::{self, Card};
 use super::occupants::Occupants;
 use super::poller::{Polled, Poller, Switches, Value, lock};
-use super::{Found, SensorChoice, gpm, host, hwmon, ipmi, joined, nvml, perf, pm_sampling, rapl};
+use super::{Found, SensorChoice, family, gpm, joined, perf, pm_sampling};
 use crate::signal::{
     Code, Diagnostic, Diagnostics, Domain, Error, Reading, Result, SensorKind, Stream,
     seconds_between,
@@ -142,13 +142,7 @@ impl Opening {
         let is_wanted = |&kind: &SensorKind| {
             choice.named.is_none() || is_named(kind) || kind == SensorKind::Host
         };
-        let open = |kind| match kind {
-            SensorKind::Nvml => nvml::open(purpose, choice.interval_s),
-            SensorKind::Ipmi => ipmi::open(choice.bmc.as_ref(), choice.interval_s),
-            SensorKind::Rapl => rapl::open(choice.interval_s),
-            SensorKind::Hwmon => hwmon::open(choice.interval_s),
-            SensorKind::Host => host::open(),
-        };
+        let open = |kind| (family(kind).open)(choice, purpose);
         let mut results: Vec<_> = thread::scope(|scope| {
             let kinds = SensorKind::ALL.into_iter().filter(is_wanted);
             let threads = Vec::from_iter(kinds.map(|kind| (kind, scope.spawn(move || open(kind)))));

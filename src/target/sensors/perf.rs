@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use super::poller::{FIRST_ROW, OTHER_PASS, Polled, Row, Switches, Value, lock};
 use super::{Found, Purpose, channel, node_stream, sysfs};
-use crate::signal::{Error, Reading, Result, SensorKind, nearest, seconds_between};
+use crate::signal::{
+    DeviceKind, Error, Quantity, Reading, Result, SensorKind, nearest, seconds_between,
+};
 use crate::target::os;
 
 const PERIOD: Duration = Duration::from_millis(50);
@@ -229,6 +231,7 @@ pub fn open(named: &[String], purpose: Purpose<'_>, switches: &Switches) -> Resu
         tallies.push(Tally { code, group, counter: None, count: Ok(0.0) });
         channels.push(channel(
             name,
+            Quantity::ActivityCounter.of(DeviceKind::Cpu),
             Some(if name == "task-clock" { "ns/s" } else { "1/s" }),
             Reading::Mean,
         ));

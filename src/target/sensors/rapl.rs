@@ -4,15 +4,20 @@ use std::path::PathBuf;
 
 use super::poller::{Polled, Value};
 use super::sysfs;
-use super::{Found, energy_channel, node_stream};
-use crate::signal::{Domain, Error, Result, SensorKind, seconds_between};
+use super::{Family, Found, Purpose, SensorChoice, energy_channel, node_stream};
+use crate::signal::{
+    Channel, DeviceKind, Domain, Error, Quantity, Result, SensorKind, seconds_between,
+};
 use crate::target::os;
+
+pub(super) const FAMILY: Family = Family { open, allowance: (0.15, 3.0) };
 
 /// The counters update every millisecond, and reading them wakes a core.
 const PERIOD_S: f64 = 0.01;
 
 struct Zone {
     name: String,
+    device: DeviceKind,
     folder: PathBuf,
     not_summed: Option<String>,
 }
@@ -37,7 +42,12 @@ fn add_zones(zones: &mut Vec<Zone>, kind: &str) {
     };
     let mut add = |name: String, folder: &PathBuf, not_summed| {
         if zones.iter().all(|zone| zone.name != name) {
-            zones.push(Zone { name, folder: folder.clone(), not_summed });
+            let device = match name.rsplit('.').next() {
+                Some(zone) if zone.starts_with("dram") => DeviceKind::Dram,
+                Some(zone) if zone.starts_with("psys") => DeviceKind::Node,
+                _ => DeviceKind::Cpu,
+            };
+            zones.push(Zone { name, device, folder: folder.clone(), not_summed });
         }
     };
     for (id, folder) in children(&root.join(kind), kind) {
@@ -52,7 +62,7 @@ fn add_zones(zones: &mut Vec<Zone>, kind: &str) {
     }
 }
 
-pub fn open(interval_s: Option<f64>) -> Result<Found> {
+fn open(choice: &SensorChoice, _: Purpose<'_>) -> Result<Found> {
     let mut zones = Vec::new();
     ["intel-rapl", "intel-rapl-mmio"].into_iter().for_each(|kind| add_zones(&mut zones, kind));
     if zones.is_empty() {
@@ -64,7 +74,8 @@ pub fn open(interval_s: Option<f64>) -> Result<Found> {
     }
     let channel = |zone: &Zone| {
         let domain = Domain { name: zone.name.clone(), not_summed: zone.not_summed.clone() };
-        energy_channel(SensorKind::Rapl, &zone.name, "J", domain)
+        let measurand = Some(Quantity::EnergyCounter.of(zone.device));
+        Channel { measurand, ..energy_channel(SensorKind::Rapl, &zone.name, "J", domain) }
     };
     let counter = |zone: &Zone| {
         let range_uj = sysfs::number(&zone.folder.join("max_energy_range_uj")).ok();
@@ -83,7 +94,7 @@ pub fn open(interval_s: Option<f64>) -> Result<Found> {
     });
     let stream =
         node_stream(SensorKind::Rapl, "rapl", "powercap", zones.iter().map(channel).collect());
-    let polled = Polled::new(stream, interval_s.unwrap_or(PERIOD_S), move |_| {
+    let polled = Polled::new(stream, choice.interval_s.unwrap_or(PERIOD_S), move |_| {
         let read = |(path, total): &mut (PathBuf, Unwrapper)| {
             total.checked_joules(sysfs::number(path)?, os::now_ns())
         };

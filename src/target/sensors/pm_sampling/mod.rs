@@ -11,7 +11,7 @@ use self::cupti::{Chip, Configuration, Cupti, Sample, Sampler};
 use super::cards::{Card, driver_major};
 use super::poller::{FIRST_ROW, OTHER_PASS, Polled, Row, Switches, Value};
 use super::{Found, Purpose, channel};
-use crate::signal::{Error, Reading, Result, seconds_between};
+use crate::signal::{DeviceKind, Error, Quantity, Reading, Result, seconds_between};
 use crate::target::libraries::CUPTI;
 use crate::target::{cuda, os};
 
@@ -164,8 +164,17 @@ fn add_card(
     let unit = |metric: &str| {
         if is_count(metric) { Some("1/s") } else { metric.contains(".pct").then_some("%") }
     };
-    let channels =
-        metrics.iter().map(|metric| channel(metric, unit(metric), Reading::Mean)).collect();
+    let channels = metrics
+        .iter()
+        .map(|metric| {
+            channel(
+                metric,
+                Quantity::ProfilerCounter.of(DeviceKind::Gpu),
+                unit(metric),
+                Reading::Mean,
+            )
+        })
+        .collect();
     found.passes = found.passes.max(first_pass + groups.len());
     let mut sampling = Sampling {
         running,
