@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::error::ErrorKind;
-use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use wattbench::jobs::{self, AlignOn, CardModel, DecimalMark, EmulatedLink, Language, SensorKind};
 
 use super::import::Import;
@@ -19,7 +19,8 @@ use super::wall::Wall;
 #[command(
     name = "wattbench",
     version,
-    after_help = "To see it work with no hardware: wattbench demo"
+    after_help = "To see it work with no hardware: wattbench demo\n\
+                  For a command's options: wattbench COMMAND --help"
 )]
 pub struct Cli {
     #[command(subcommand)]
@@ -35,7 +36,8 @@ pub struct Cli {
 impl Cli {
     /// Exits with status 2 on wrong usage.
     pub fn parse_checked() -> Self {
-        let cli = Self::parse();
+        let matches = super::help::grouped(Self::command()).get_matches();
+        let cli = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
         if let Command::Demo { results, .. }
         | Command::Run { results, .. }
         | Command::Analyze { results, .. } = &cli.command

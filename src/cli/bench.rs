@@ -5,7 +5,7 @@ use wattbench::jobs::{
     Initialized, Readings, Status, Supported, UdevRules,
 };
 
-use super::layout::{SIMULATED, printable, quantity, significant, table, with_doubt};
+use super::layout::{SIMULATED, in_one_unit, printable, quantity, table, with_doubt};
 use super::{Show, budget};
 
 impl Show for Devices {
@@ -136,19 +136,17 @@ impl Show for Readings {
     fn text(&self) -> String {
         let row = |it: &ChannelReading| {
             let finding = it.finding.as_ref().zip(it.remedy.as_ref());
+            let unit = it.unit.as_deref().unwrap_or_default();
+            let (unit, figures) = in_one_unit(unit, [it.min, it.mean, it.max]);
             let start = [
                 format!("{}:{}", it.instrument, it.name),
                 finding.map_or("ok".to_owned(), |(finding, remedy)| format!("{finding}: {remedy}")),
-                it.unit.clone().unwrap_or_default(),
                 it.input.to_string(),
             ];
-            start
-                .into_iter()
-                .chain([it.min, it.mean, it.max].map(|it| significant(it, 4)))
-                .collect()
+            start.into_iter().chain(figures).chain([unit]).collect()
         };
-        let headings = ["channel", "state", "unit", "input", "min", "mean", "max"];
-        let listed = table(&headings, 3, self.channels.iter().map(row));
+        let headings = ["channel", "state", "input", "min", "mean", "max", "unit"];
+        let listed = table(&headings, 2, self.channels.iter().map(row));
         format!("{}{listed}", if self.simulated { SIMULATED } else { "" })
     }
 

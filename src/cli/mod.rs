@@ -4,6 +4,8 @@ mod analysis;
 mod arguments;
 mod bench;
 mod budget;
+mod channels;
+mod help;
 mod import;
 mod layout;
 mod model;
@@ -32,6 +34,10 @@ use self::progress::ProgressBar;
 /// A result that can be shown to a person.
 trait Show: Serialize {
     fn text(&self) -> String;
+    /// What `--verbose` prints in its place, where that is more.
+    fn verbose_text(&self) -> Option<String> {
+        None
+    }
     fn diagnostics(&self) -> &[Diagnostic];
 }
 
@@ -39,6 +45,7 @@ trait Show: Serialize {
 #[derive(Default)]
 struct Printed {
     output: String,
+    verbose_output: Option<String>,
     diagnostics: Vec<Diagnostic>,
     /// Whether the output goes to standard error, as standard output is a command's.
     is_aside: bool,
@@ -51,7 +58,13 @@ fn render(result: &impl Show, json: bool) -> Printed {
     } else {
         result.text()
     };
-    Printed { output, diagnostics: result.diagnostics().to_vec(), ..Printed::default() }
+    let verbose_output = if json { None } else { result.verbose_text() };
+    Printed {
+        output,
+        verbose_output,
+        diagnostics: result.diagnostics().to_vec(),
+        ..Printed::default()
+    }
 }
 
 impl Results {
@@ -262,7 +275,8 @@ pub fn main() -> ExitCode {
     let outcome = execute(command, json, &progress);
     progress.clear();
     let (output, messages, status) = match outcome {
-        Ok(Printed { output, diagnostics, is_aside, status }) => {
+        Ok(Printed { output, verbose_output, diagnostics, is_aside, status }) => {
+            let output = verbose_output.filter(|_| verbose).unwrap_or(output);
             let warned: String = diagnostics.iter().map(|it| listed(it, verbose)).collect();
             if is_aside {
                 (String::new(), format!("\n{output}\n{warned}"), status)

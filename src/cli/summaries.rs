@@ -1,71 +1,12 @@
 //! The shorter results as text.
 
 use wattbench::jobs::{
-    ChannelInfo, CircuitRail, CircuitReport, CountersAdded, Diagnostic, Helper, Info, Measured,
-    Note, Notes, StreamInfo, Suite, SuiteKernel, Verified,
+    CircuitRail, CircuitReport, CountersAdded, Diagnostic, Helper, Note, Notes, Suite, SuiteKernel,
+    Verified,
 };
 
 use super::Show;
-use super::layout::{SIMULATED, printable, quantity, significant, table, with_doubt};
-
-fn stream(stream: &StreamInfo) -> String {
-    let row = |channel: &ChannelInfo| {
-        let mut row = vec![channel.name.clone(), channel.unit.clone().unwrap_or_default()];
-        row.extend([channel.min, channel.mean, channel.max].map(|value| significant(value, 5)));
-        row.extend([
-            channel.missing.to_string(),
-            channel.clipped.to_string(),
-            significant(channel.energy_j, 6),
-        ]);
-        row
-    };
-    let StreamInfo { name, origin, samples, duration_s, gaps, .. } = stream;
-    let headings = ["channel", "unit", "min", "mean", "max", "missing", "clipped", "energy [J]"];
-    let title = printable(&format!(
-        "{name} ({origin}): {samples} samples, {duration_s:.3} s, {gaps} gap(s)"
-    ));
-    format!("{title}\n{}", table(&headings, 2, stream.channels.iter().map(row)))
-}
-
-impl Show for Info {
-    fn text(&self) -> String {
-        let events: Vec<String> =
-            self.events.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
-        let mut lines =
-            vec![format!("capture  {}", if self.complete { "complete" } else { "INCOMPLETE" })];
-        lines.extend(
-            (!self.coverage.rails.is_empty())
-                .then(|| printable(&format!("power    {}", self.coverage.summary()))),
-        );
-        lines.extend(
-            (!events.is_empty()).then(|| printable(&format!("events   {}", events.join(", ")))),
-        );
-        let parts: Vec<String> =
-            [lines.join("\n")].into_iter().chain(self.streams.iter().map(stream)).collect();
-        format!("{}{}", if self.simulated { SIMULATED } else { "" }, parts.join("\n\n"))
-    }
-
-    fn diagnostics(&self) -> &[Diagnostic] {
-        &self.diagnostics
-    }
-}
-
-impl Show for Measured {
-    fn text(&self) -> String {
-        let covers = format!("; power is {}", self.coverage.summary());
-        format!(
-            "{}over {}{}\n\n{}",
-            if self.simulated { SIMULATED } else { "" },
-            quantity(self.duration_s, "s"),
-            printable(if self.coverage.rails.is_empty() { "" } else { &covers }),
-            stream(&self.stream)
-        )
-    }
-
-    fn diagnostics(&self) -> &[Diagnostic] {
-        &self.diagnostics
-    }
-}
+use super::layout::{SIMULATED, printable, quantity, table, with_doubt};
 
 impl Show for Notes {
     fn text(&self) -> String {

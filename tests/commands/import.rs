@@ -208,3 +208,16 @@ fn placeholders_and_power_far_above_its_limit_are_missing_with_their_reasons() {
     assert!(channel("wall")["missing"] == 0 && channel("clamp")["missing"] == 0);
     assert_eq!(channel("clamp")["min"], -1.0);
 }
+
+#[test]
+fn the_table_of_a_log_leads_with_its_energy_and_folds_the_rest() {
+    let folder = Folder::new();
+    let rows = "0,1400,P0,-1e-10\n1,1400,P0,100.5\n2,1400,P0,100.5\n";
+    folder.write("log.csv", format!("time [s],clock [MHz],state,draw [W]\n{rows}"));
+    let words = |text: String| Vec::from_iter(text.split_whitespace()).join(" ");
+    let brief = words(folder.text("import log.csv --out capture"));
+    let expected = "draw 150.75 J 0.00 67.00 100.50 W with --verbose: clock, state";
+    assert!(brief.ends_with(expected), "{brief}");
+    let whole = words(folder.text("info capture --verbose"));
+    assert!(whole.contains("clock 1.4000 1.4000 1.4000 GHz"), "{whole}");
+}

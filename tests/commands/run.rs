@@ -31,12 +31,15 @@ fn remove_lines(folder: &Folder, holding: &str) {
 #[test]
 fn the_demo_runs_the_papers_campaign_and_says_that_it_is_simulated() {
     let folder = Folder::new();
-    let table = folder.text("demo");
+    let table = folder.text("demo --verbose");
     assert!(
         table.starts_with("SIMULATED")
             && table.contains("2481 of 2481 markers")
             && table.contains("add-96x512")
     );
+    let brief = folder.text("analyze demo.wattbench");
+    assert!(brief.lines().nth(2).unwrap().starts_with("kernel") && brief.contains("add-96x512"));
+    assert!(brief.starts_with("SIMULATED") && !brief.contains("markers"), "{brief}");
     folder.refuses("demo", &["demo.wattbench", "--force"]);
     let analysis = folder.json("analyze demo.wattbench");
     assert!(
