@@ -92,10 +92,10 @@ impl Schedule {
         self.duration_s += seconds;
     }
 
-    /// Its kernels' calls, and its loads on the processors.
+    /// Its kernels' calls, and its loads on the CPUs.
     pub(super) fn calls(&self) -> usize {
         let is_work = |step: &&Step| {
-            matches!(step, Step::Kernel { .. }) || **step == Step::Processors { share: 0.0 }
+            matches!(step, Step::Kernel { .. }) || **step == Step::CpuLoad { share: 0.0 }
         };
         self.steps.iter().filter(is_work).count()
     }

@@ -18,9 +18,9 @@ const MAX_CALL_S: f64 = 1.0;
 const PULSING_DWELLS: f64 = 5.0;
 const PULSE_DWELLS: [f64; 2] = [0.003, 0.3];
 
-const PROCESSOR_SHARES: [f64; 4] = [0.25, 0.5, 0.75, 1.0];
+const CPU_SHARES: [f64; 4] = [0.25, 0.5, 0.75, 1.0];
 
-/// A kernel of the plan's, and the share of the processors that work meanwhile.
+/// A kernel of the plan's, and the share of the CPUs that work meanwhile.
 type Level = (Option<usize>, f64);
 const IDLE: Level = (None, 0.0);
 
@@ -33,7 +33,7 @@ impl Schedule {
         duration_s: f64,
         round: u32,
     ) {
-        self.steps.extend((share > 0.0).then_some(Step::Processors { share }));
+        self.steps.extend((share > 0.0).then_some(Step::CpuLoad { share }));
         if let Some(step) = kernel {
             let calls = (duration_s / MAX_CALL_S).ceil();
             let (Tuned { loops, call_s }, wanted_s) = (tuned[step], duration_s / calls);
@@ -45,19 +45,17 @@ impl Schedule {
         } else {
             self.idle(duration_s);
         }
-        self.steps.extend((share > 0.0).then_some(Step::Processors { share: 0.0 }));
+        self.steps.extend((share > 0.0).then_some(Step::CpuLoad { share: 0.0 }));
     }
 
     pub fn sensor_load(plan: &Plan, tuned: &[Tuned], load: SensorLoad) -> Self {
         let (mut schedule, mut rng) =
             (Self::default(), Pcg64Mcg::seed_from_u64(plan.shuffle_seed.unwrap_or(1)));
-        let strongest: Level = (tuned.len().checked_sub(1), f64::from(load.processors));
+        let strongest: Level = (tuned.len().checked_sub(1), f64::from(load.cpus));
         // A node's levels are long, so it gets fewer of the card's.
-        let kernels = (0..tuned.len()).rev().step_by(if load.processors { 3 } else { 1 });
+        let kernels = (0..tuned.len()).rev().step_by(if load.cpus { 3 } else { 1 });
         let mut levels: Vec<Level> = kernels.map(|step| (Some(step), 0.0)).collect();
-        levels.extend(
-            PROCESSOR_SHARES.map(|share| (None, share)).into_iter().filter(|_| load.processors),
-        );
+        levels.extend(CPU_SHARES.map(|share| (None, share)).into_iter().filter(|_| load.cpus));
         let fast = plan.marker.as_ref().filter(|_| load.card);
         for round in 0..ROUNDS {
             levels.shuffle(&mut rng);

@@ -24,13 +24,13 @@ const STATUSES: [rusb::Result<()>; 4] =
     [Ok(()), Err(rusb::Error::Timeout), Err(rusb::Error::Pipe), Err(rusb::Error::Io)];
 
 /// Either end gives up on the other after this long.
-pub(super) const PATIENCE: Duration = Duration::from_secs(5);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) fn prepare(socket: &TcpStream) -> io::Result<()> {
     socket.set_nonblocking(false)?;
     socket.set_nodelay(true)?;
-    socket.set_read_timeout(Some(PATIENCE))?;
-    socket.set_write_timeout(Some(PATIENCE))
+    socket.set_read_timeout(Some(TIMEOUT))?;
+    socket.set_write_timeout(Some(TIMEOUT))
 }
 
 /// `address` is what follows [`SCHEME`].
@@ -40,7 +40,7 @@ pub(super) fn connect(address: &str) -> Result<TcpStream> {
     let socket = socket.ok_or_else(|| {
         Error::instrument(format!("`{address}` is not an address on this machine"), remedy)
     })?;
-    let connected = TcpStream::connect_timeout(&socket, PATIENCE)
+    let connected = TcpStream::connect_timeout(&socket, TIMEOUT)
         .and_then(|stream| prepare(&stream).map(|()| stream));
     connected.map_err(|error| {
         Error::instrument(format!("no emulator answers at {address}: {error}"), remedy)

@@ -32,11 +32,11 @@ pub fn or_nothing(result: io::Result<usize>) -> io::Result<usize> {
 pub fn read_line(
     link: &mut dyn SerialLink,
     end: u8,
-    patience: Duration,
+    timeout: Duration,
 ) -> io::Result<Option<String>> {
     let (mut line, mut buffer) = (Vec::new(), [0; 256]);
     while !line.contains(&end) && line.len() < MAX_LINE_BYTES {
-        match link.receive(&mut buffer, patience)? {
+        match link.receive(&mut buffer, timeout)? {
             0 => return Ok(None),
             received => line.extend(&buffer[..received]),
         }

@@ -5,7 +5,7 @@ use std::net::{TcpStream, ToSocketAddrs};
 use std::time::Duration;
 
 use super::SerialLink;
-use super::loopback::{self, PATIENCE};
+use super::loopback::{self, TIMEOUT};
 use super::serial::or_nothing;
 use crate::signal::{Control, Error, Result};
 
@@ -30,7 +30,7 @@ pub fn connect(place: &str) -> Result<TcpStream> {
     let connected = place.to_socket_addrs().and_then(|addresses| {
         let unknown = Err(io::ErrorKind::NotFound.into());
         addresses.fold(unknown, |found, address| {
-            found.or_else(|_| TcpStream::connect_timeout(&address, PATIENCE / 2))
+            found.or_else(|_| TcpStream::connect_timeout(&address, TIMEOUT / 2))
         })
     });
     connected.and_then(|socket| loopback::prepare(&socket).map(|()| socket)).map_err(|error| {

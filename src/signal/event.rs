@@ -14,7 +14,7 @@ pub const REGION: &str = "region";
 pub const TRACED: &str = "traced";
 pub const KINDS: [&str; 5] = [MARKER, KERNEL, SETUP, REGION, TRACED];
 
-/// A load on the target's processors, which calibrates a sensor. It is not measured.
+/// A load on the target's CPUs, which calibrates a sensor. It is not measured.
 pub const PROCESSORS: &str = "processors";
 
 /// Where an interrupted run went on. Its parameters give each stream's last time before that.

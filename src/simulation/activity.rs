@@ -8,7 +8,7 @@ use crate::target::cuda::catalogue::{Access, Arithmetic, Entry, Level, Precision
 /// DRAM reads and writes.
 pub type Activity = [f32; 5];
 
-/// Each processor is full at this many threads.
+/// Each SM is full at this many threads.
 const FULL_THREADS: f64 = 512.0;
 
 /// A kernel's data make its units this much dearer or cheaper, which no counter shows.
@@ -40,7 +40,7 @@ fn parts(entry: &Entry) -> [(f64, Activity); 2] {
 }
 
 fn active_percent(rig: &Rig, blocks: u64) -> f32 {
-    (100.0 * (blocks as f64 / rig.card.processors as f64).min(1.0)) as f32
+    (100.0 * (blocks as f64 / rig.card.sm_count as f64).min(1.0)) as f32
 }
 
 /// Of work that is all instructions, at this power.
@@ -58,7 +58,7 @@ pub fn of_plain(rig: &Rig, blocks: u64, watts: f64) -> Activity {
 /// kinds of work cost less together than apart, and the data matter.
 pub fn of_kernel(rig: &Rig, entry: &Entry, blocks: u64, threads: u64) -> (f64, Activity, f64) {
     let (card, [arithmetic, traffic]) = (rig.card, parts(entry));
-    let waves = (blocks * threads) as f64 / (card.processors as f64 * FULL_THREADS);
+    let waves = (blocks * threads) as f64 / (card.sm_count as f64 * FULL_THREADS);
     let (fill, share) =
         (waves.min(1.0), if arithmetic.0 > 0.0 && traffic.0 > 0.0 { 0.7 } else { 1.0 });
     let mut activity: Activity =

@@ -52,7 +52,7 @@ pub struct Card {
     joules_per_operation: f64,
     /// Threads that draw power together, working or not.
     lanes: u64,
-    pub processors: u64,
+    pub sm_count: u64,
     pub clock_hz: f64,
     cycles_per_warp: f64,
     latency_cycles: f64,
@@ -84,7 +84,7 @@ static PAPER: Card = Card {
     marker_high_w: 104.0,
     joules_per_operation: 1.02e-10,
     lanes: 16,
-    processors: 12,
+    sm_count: 12,
     clock_hz: 1.1875e9,
     cycles_per_warp: 4.0,
     latency_cycles: 24.0,
@@ -104,7 +104,7 @@ static MODERN: Card = Card {
     marker_high_w: 330.0,
     joules_per_operation: 1.65e-11,
     lanes: 32,
-    processors: 82,
+    sm_count: 82,
     clock_hz: 1.85e9,
     cycles_per_warp: 0.25,
     latency_cycles: 4.0,
@@ -135,10 +135,10 @@ impl CardModel {
 }
 
 impl Card {
-    /// The time in which every thread does one addition: the busiest processor's warps in turn,
+    /// The time in which every thread does one addition: the busiest SM's warps in turn,
     /// or the pipeline's latency if they are too few to hide it.
     fn seconds_per_addition(&self, blocks: u64, threads: u64) -> f64 {
-        let warps = blocks.div_ceil(self.processors) as f64 * threads.div_ceil(WARP) as f64;
+        let warps = blocks.div_ceil(self.sm_count) as f64 * threads.div_ceil(WARP) as f64;
         (warps * self.cycles_per_warp).max(self.latency_cycles) / self.clock_hz
     }
 

@@ -14,7 +14,7 @@ use crate::signal::{
     Error, Event, EventDetails, MARKER, PROCESSORS, Pattern, Result, Work, seconds_between, to_ns,
 };
 use crate::target::cuda::catalogue::{Entry, SUITE};
-use crate::target::{Gpu, Stage, Step, processors};
+use crate::target::{Gpu, Stage, Step, cpu_load};
 
 /// The paper's kernel: each thread does single-precision additions in a loop.
 pub const KERNEL: &str = "add";
@@ -44,8 +44,8 @@ pub struct SimulatedGpu {
     boosted_s: f64,
     ready_until_s: f64,
     leakage_w: f64,
-    /// The share of the host's processors that work, and since when.
-    processors: (f64, i64),
+    /// The share of the host's CPUs that work, and since when.
+    cpu_load: (f64, i64),
     loads: Vec<(f64, Inside, f64)>,
 }
 
@@ -59,17 +59,15 @@ impl SimulatedGpu {
             boosted_s: 0.0,
             ready_until_s: -1.0,
             leakage_w: 0.0,
-            processors: (0.0, 0),
+            cpu_load: (0.0, 0),
             loads: Vec::new(),
         }
     }
 
     /// Works, or idles, for this long.
     fn hold(&mut self, work: Option<Busy>, duration_s: f64) {
-        let (work_w, inside) = (
-            work.map(|it| it.0),
-            Inside { processor_share: self.processors.0, ..Inside::default() },
-        );
+        let (work_w, inside) =
+            (work.map(|it| it.0), Inside { cpu_share: self.cpu_load.0, ..Inside::default() });
         let (card, end_s) = (self.rig.card, self.now_s + duration_s);
         let Some(moods) = &card.moods else {
             self.loads.push((work_w.unwrap_or(card.idle_w), inside, duration_s));
@@ -149,7 +147,7 @@ impl SimulatedGpu {
         };
         let card = self.rig.card;
         Ok((
-            count("blocks", 4 * card.processors, MAX_BLOCKS)?,
+            count("blocks", 4 * card.sm_count, MAX_BLOCKS)?,
             count("threads", 256, card.max_threads)?,
         ))
     }
@@ -159,7 +157,7 @@ impl SimulatedGpu {
         let plain = |blocks: u64, watts: f64| (watts, activity::of_plain(&rig, blocks, watts));
         let loads: Vec<(Option<Busy>, f64)> = match step {
             Step::Idle { duration_ns } => vec![(None, seconds_between(0, *duration_ns))],
-            Step::Restore { .. } | Step::Pass { .. } | Step::Processors { .. } => Vec::new(),
+            Step::Restore { .. } | Step::Pass { .. } | Step::CpuLoad { .. } => Vec::new(),
             Step::Upload { .. } | Step::Define { .. } => {
                 return Err(Error::input(
                     "a simulated card cannot run your own kernels or commands",
@@ -172,7 +170,7 @@ impl SimulatedGpu {
                 let chip = |&high: &bool| {
                     (
                         Some(plain(
-                            card.processors,
+                            card.sm_count,
                             if high { card.marker_high_w } else { card.base_w },
                         )),
                         seconds_between(0, *chip_ns),
@@ -263,12 +261,11 @@ impl SimulatedGpu {
 
     fn event_of(&mut self, step: &Step, start_ns: i64, end_ns: i64) -> Option<Event> {
         match step {
-            Step::Processors { share } => {
+            Step::CpuLoad { share } => {
                 let (before, since_ns) =
-                    std::mem::replace(&mut self.processors, (share.clamp(0.0, 1.0), end_ns));
-                (before > 0.0).then(|| {
-                    Event::new(PROCESSORS, processors::event_name(before), since_ns, end_ns)
-                })
+                    std::mem::replace(&mut self.cpu_load, (share.clamp(0.0, 1.0), end_ns));
+                (before > 0.0)
+                    .then(|| Event::new(PROCESSORS, cpu_load::event_name(before), since_ns, end_ns))
             }
             Step::Marker { pattern, .. } => Some(Event::new(MARKER, pattern, start_ns, end_ns)),
             Step::Kernel { kernel, name, details, .. } => {

@@ -117,7 +117,7 @@ impl Sensor {
         let true_w = match self.model {
             SensorModel::Counter | SensorModel::Rapl => {
                 let true_j = if self.model == SensorModel::Rapl {
-                    wire::processor_j(stretch(end_s), end_s)
+                    wire::cpu_j(stretch(end_s), end_s)
                 } else {
                     stretch(end_s).energy_until_j(end_s)
                 };
@@ -131,7 +131,7 @@ impl Sensor {
                 let wall_w = |from_s: f64| {
                     wire::machine_w(
                         mean_w(from_s, from_s + part_s),
-                        stretch(from_s + part_s / 2.0).inside.processor_share,
+                        stretch(from_s + part_s / 2.0).inside.cpu_share,
                     )
                 };
                 parts_s.map(wall_w).sum::<f64>() / f64::from(WALL_PARTS)

@@ -191,7 +191,7 @@ impl Signals for Tap {
             Pace::Steady(steady) => {
                 State::new(self.rig.card, card_w, STEADY_BOARD_A, steady.host_is_busy.into())
             }
-            _ => State::new(self.rig.card, card_w, self.board.1, self.load.inside.processor_share),
+            _ => State::new(self.rig.card, card_w, self.board.1, self.load.inside.cpu_share),
         };
         let (mut rng, mut volts) = (random::at(self.noise_key, sample), [0.0; CONVERTERS]);
         for wire in &self.wires {

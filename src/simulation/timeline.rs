@@ -8,8 +8,8 @@ use crate::signal::{HostClock, to_ns};
 /// What goes on in the machine, beside the card's power.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Inside {
-    /// The share of the host's processors that work.
-    pub processor_share: f64,
+    /// The share of the host's CPUs that work.
+    pub cpu_share: f64,
     pub activity: super::activity::Activity,
     /// The card's clock as a share of its full one; zero while it sleeps.
     pub speed: f64,
@@ -27,8 +27,8 @@ pub struct Stretch {
     /// The load's energy up to its start.
     pub energy_before_j: f64,
     pub inside: Inside,
-    /// The integral of the processors' share up to its start.
-    pub processor_before_s: f64,
+    /// The integral of the CPUs' share up to its start.
+    pub cpu_before_s: f64,
 }
 
 impl Stretch {
@@ -37,8 +37,8 @@ impl Stretch {
             + (self.start_w - self.load_w) * ((self.start_s - time_s) / time_constant_s).exp()
     }
 
-    pub fn processor_until_s(&self, time_s: f64) -> f64 {
-        self.processor_before_s + self.inside.processor_share * (time_s - self.start_s)
+    pub fn cpu_until_s(&self, time_s: f64) -> f64 {
+        self.cpu_before_s + self.inside.cpu_share * (time_s - self.start_s)
     }
 
     pub fn energy_until_j(&self, time_s: f64) -> f64 {
@@ -83,7 +83,7 @@ impl Timeline {
                 start_w,
                 energy_before_j,
                 inside,
-                processor_before_s: before.processor_until_s(start_s),
+                cpu_before_s: before.cpu_until_s(start_s),
             });
         }
         self.grown.notify_all();

@@ -15,23 +15,23 @@ const BOARD_V: f64 = 12.3;
 /// Current noise is this share of the rail's current at the marker's high level.
 const CURRENT_NOISE: f64 = 0.008;
 
-/// What the rest of the machine takes from the supply, at rest and with its processor at work.
+/// What the rest of the machine takes from the supply, at rest and with its CPU at work.
 const HOST_W: [f64; 2] = [55.0, 80.0];
 const MAINS_V: f64 = 230.0;
 const POWER_FACTOR: f64 = 0.9;
 
-/// Of that, what the processor's package takes at rest.
+/// Of that, what the CPU's package takes at rest.
 const PACKAGE_W: f64 = 12.0;
 
 /// At the wall. The virtual supply is 84% efficient at 100 W, and 88% at 300 W.
-pub fn machine_w(card_w: f64, processor_share: f64) -> f64 {
-    let output_w = card_w + HOST_W[0] + processor_share * (HOST_W[1] - HOST_W[0]);
+pub fn machine_w(card_w: f64, cpu_share: f64) -> f64 {
+    let output_w = card_w + HOST_W[0] + cpu_share * (HOST_W[1] - HOST_W[0]);
     output_w + 12.0 + 0.06 * output_w + 1e-4 * output_w * output_w
 }
 
 /// The package's energy up to a time in this stretch.
-pub(super) fn processor_j(stretch: Stretch, time_s: f64) -> f64 {
-    PACKAGE_W * time_s + (HOST_W[1] - HOST_W[0]) * stretch.processor_until_s(time_s)
+pub(super) fn cpu_j(stretch: Stretch, time_s: f64) -> f64 {
+    PACKAGE_W * time_s + (HOST_W[1] - HOST_W[0]) * stretch.cpu_until_s(time_s)
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -50,9 +50,9 @@ pub(super) struct State {
 }
 
 impl State {
-    pub fn new(card: &Card, card_w: f64, board_a: f64, processor_share: f64) -> Self {
+    pub fn new(card: &Card, card_w: f64, board_a: f64, cpu_share: f64) -> Self {
         let rails = card.rails.each_ref().map(|rail| card.operating_point(rail, card_w, board_a));
-        Self { rails, board_a, wall_w: machine_w(card_w, processor_share) }
+        Self { rails, board_a, wall_w: machine_w(card_w, cpu_share) }
     }
 
     fn value(&self, place: Place, unit: u8) -> f64 {

@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::messages::{Greeting, HEARTBEAT, MAX_LINE_BYTES, PATIENCE, PROTOCOL, REVISION, to_line};
+use super::messages::{Greeting, HEARTBEAT, MAX_LINE_BYTES, PROTOCOL, REVISION, TIMEOUT, to_line};
 use super::{Backend, Gpu, Opened, Report, Request, Sensors, Setup, Stage, Step, examine, machine};
 use crate::signal::{Control, Error, Event, Result};
 
@@ -21,7 +21,7 @@ const BATCH: usize = 256;
 const TICK: Duration = Duration::from_millis(100);
 
 /// For the player to end its command, which gets two seconds, and for the last reports to leave.
-const PARTING: Duration = Duration::from_secs(3);
+const GRACE_PERIOD: Duration = Duration::from_secs(3);
 
 /// `None` at the end of the input, and an error for a line that is too long.
 fn next_request(input: &mut impl BufRead) -> Option<serde_json::Result<Request>> {
@@ -130,8 +130,8 @@ impl Agent<'_> {
             ));
         }
         match self.inbox.heard() {
-            Some(heard) if heard.elapsed() > PATIENCE => Err(Error::target(
-                format!("the agent heard nothing from the host for {} s", PATIENCE.as_secs()),
+            Some(heard) if heard.elapsed() > TIMEOUT => Err(Error::target(
+                format!("the agent heard nothing from the host for {} s", TIMEOUT.as_secs()),
                 "check the network, and that the host was not suspended",
             )),
             _ => Ok(()),
@@ -205,7 +205,7 @@ impl Agent<'_> {
             let stopped = Instant::now();
             let _ = self.watch(
                 &reported,
-                || player.is_finished() || stopped.elapsed() > PARTING,
+                || player.is_finished() || stopped.elapsed() > GRACE_PERIOD,
                 |_| Ok(()),
             );
             return Err(Failure::Fatal(error));
@@ -283,5 +283,5 @@ pub fn serve(
         Agent { about: Opened::default(), gpu: None, sensors: None, inbox, reports, control };
     simulated.into_iter().for_each(|backend| agent.adopt(backend));
     agent.work();
-    outcome.recv_timeout(PARTING).unwrap_or(Ok(()))
+    outcome.recv_timeout(GRACE_PERIOD).unwrap_or(Ok(()))
 }

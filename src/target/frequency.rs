@@ -1,4 +1,4 @@
-//! Holds the processors at one frequency while a command runs, and always lets go.
+//! Holds the CPUs at one frequency while a command runs, and always lets go.
 
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -27,7 +27,7 @@ pub fn limits(mhz: u32) -> Result<Vec<[PathBuf; 2]>> {
             .map(|it| sysfs::number(&policy.join(it)).unwrap_or(f64::NAN) / 1e3);
         if !(low..=high).contains(&mhz.into()) {
             return Err(Error::target(
-                format!("the processors run from {low} to {high} MHz, and not at {mhz}"),
+                format!("the CPUs run from {low} to {high} MHz, and not at {mhz}"),
                 "correct `cpu_mhz`",
             ));
         }

@@ -11,7 +11,7 @@ use tokio::time::timeout;
 use tokio_util::io::SyncIoBridge;
 
 use super::messages::{
-    GREETING_START, Greeting, HEARTBEAT, MAX_LINE_BYTES, PATIENCE, PROTOCOL, REVISION, to_line,
+    GREETING_START, Greeting, HEARTBEAT, MAX_LINE_BYTES, PROTOCOL, REVISION, TIMEOUT, to_line,
 };
 use super::{Report, Request, Step, os};
 use crate::signal::{ClockTie, Error, Result};
@@ -20,14 +20,14 @@ use crate::signal::{ClockTie, Error, Result};
 const TICK: Duration = Duration::from_millis(50);
 
 /// A login may ask for a password first.
-const GREETING_PATIENCE: Duration = Duration::from_secs(120);
+const GREETING_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// For an agent to end its command and leave.
-const PARTING: Duration = Duration::from_secs(5);
+const GRACE_PERIOD: Duration = Duration::from_secs(5);
 
 /// For all but a schedule, whose steps have their own limits. An agent that is stuck in the card's
 /// driver still sends heartbeats.
-const ANSWER_PATIENCE: Duration = Duration::from_secs(600);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(600);
 
 type Serve = dyn FnOnce(Box<dyn Read + Send>, Box<dyn Write + Send>) -> io::Result<()> + Send;
 
@@ -113,7 +113,7 @@ async fn send_requests(
 impl Link {
     /// Starts an agent and waits for its greeting. `on_tick` may end any wait with an error.
     pub async fn open(launcher: Launcher, mut on_tick: impl FnMut() -> Result<()>) -> Result<Self> {
-        let deadline = (!launcher.may_queue()).then(|| Instant::now() + GREETING_PATIENCE);
+        let deadline = (!launcher.may_queue()).then(|| Instant::now() + GREETING_TIMEOUT);
         let (input, output, child) = spawn(launcher)?;
         let (requests, to_send) = mpsc::unbounded_channel();
         let (input, line) = (BufReader::new(input), Vec::new());
@@ -224,11 +224,11 @@ impl Link {
         mut on_report: impl FnMut(Option<Report>) -> Result<()>,
     ) -> Result<i64> {
         let latest =
-            (!matches!(request, Request::Schedule(_))).then(|| Instant::now() + ANSWER_PATIENCE);
+            (!matches!(request, Request::Schedule(_))).then(|| Instant::now() + ANSWER_TIMEOUT);
         // If this fails the link is closed, which reading shows.
         let _ = self.requests.send(request);
         loop {
-            let deadline = latest.into_iter().fold(Instant::now() + PATIENCE, Instant::min);
+            let deadline = latest.into_iter().fold(Instant::now() + TIMEOUT, Instant::min);
             let line = self.next_line(Some(deadline), &mut || on_report(None)).await?;
             match serde_json::from_slice(&line) {
                 Ok(Report::Done { time_ns }) => return Ok(time_ns),
@@ -260,17 +260,17 @@ impl Link {
 
     /// Closes the agent's input, which stops it, and gives it a moment to leave.
     pub async fn close(self) {
-        self.end(PARTING).await;
+        self.end(GRACE_PERIOD).await;
     }
 
-    async fn end(self, patience: Duration) {
+    async fn end(self, grace_period: Duration) {
         let Self { requests, input, child, .. } = self;
         drop((requests, input));
         let Some(mut child) = child else { return };
-        if timeout(patience, child.wait()).await.is_err() {
+        if timeout(grace_period, child.wait()).await.is_err() {
             // Killed outright, `srun` would leave its job in the queue.
             child.id().into_iter().for_each(os::terminate);
-            let _ = timeout(PARTING, child.wait()).await;
+            let _ = timeout(GRACE_PERIOD, child.wait()).await;
         }
     }
 }

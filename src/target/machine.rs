@@ -94,7 +94,7 @@ pub fn open(setup: &Setup) -> Result<Backend> {
             "compute_capability".to_owned(),
             format!("{}.{}", device.architecture / 10, device.architecture % 10).into(),
         ),
-        ("processors".to_owned(), device.processors.into()),
+        ("processors".to_owned(), device.sm_count.into()),
         ("l2_bytes".to_owned(), device.l2_bytes.into()),
         ("timer_step_s".to_owned(), gpu.timer_step_s().into()),
     ]);

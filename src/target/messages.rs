@@ -19,9 +19,9 @@ pub const REVISION: u32 = 3;
 /// How the agent's first line begins, which tells it from a login banner.
 pub const GREETING_START: &str = "{\"wattbench_agent\":";
 
-/// Each side sends a heartbeat this often, and gives the other up after `PATIENCE` of silence.
+/// Each side sends a heartbeat this often, and gives the other up after `TIMEOUT` of silence.
 pub const HEARTBEAT: Duration = Duration::from_secs(1);
-pub const PATIENCE: Duration = Duration::from_secs(15);
+pub const TIMEOUT: Duration = Duration::from_secs(15);
 
 /// The longest line, which is over three times the schedule of the largest plan.
 pub const MAX_LINE_BYTES: usize = 256 << 20;
@@ -45,7 +45,7 @@ pub struct Setup {
     /// CUDA's index, or the start of a UUID.
     pub gpu: Option<String>,
     pub sensors: SensorChoice,
-    /// Whether a machine with no card will do, for a load on its processors.
+    /// Whether a machine with no card will do, for a load on its CPUs.
     pub card_optional: bool,
 }
 
@@ -155,8 +155,9 @@ pub enum Step {
     Pass {
         number: usize,
     },
-    /// Keeps this share of the processors busy from now on.
-    Processors {
+    /// Keeps this share of the CPUs busy from now on.
+    #[serde(rename = "processors")]
+    CpuLoad {
         share: f64,
     },
 }

@@ -2,6 +2,7 @@
 
 mod agent;
 pub mod command;
+pub mod cpu_load;
 pub mod cuda;
 mod examine;
 mod frequency;
@@ -12,7 +13,6 @@ mod messages;
 mod no_card;
 pub mod os;
 mod pauses;
-pub mod processors;
 pub mod sensors;
 mod stage;
 mod workload;

@@ -1,11 +1,11 @@
-//! Plays a schedule on a target with no card: commands, and the load on its processors.
+//! Plays a schedule on a target with no card: commands, and the load on its CPUs.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::cpu_load::CpuLoad;
 use super::cuda::pause;
-use super::processors::Processors;
 use super::sensors::Switches;
 use super::{Gpu, OwnCommand, Stage, Step, Workload, os};
 use crate::signal::{Diagnostics, Error, Event, KERNEL, Result};
@@ -14,7 +14,7 @@ use crate::signal::{Diagnostics, Error, Event, KERNEL, Result};
 #[derive(Default)]
 pub struct NoCard {
     pub switches: Arc<Switches>,
-    pub processors: Processors,
+    pub cpu_load: CpuLoad,
     pub commands: HashMap<u32, OwnCommand>,
 }
 
@@ -32,8 +32,8 @@ impl Gpu for NoCard {
                 Step::Idle { duration_ns } => {
                     pause(Duration::from_nanos(duration_ns.unsigned_abs()), stage)?
                 }
-                Step::Processors { share } => {
-                    stage.events(Vec::from_iter(self.processors.set(*share, os::now_ns())))
+                Step::CpuLoad { share } => {
+                    stage.events(Vec::from_iter(self.cpu_load.set(*share, os::now_ns())))
                 }
                 Step::Pass { number } => self.switches.set_pass(*number),
                 Step::Define { step, workload } => {

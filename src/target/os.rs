@@ -88,7 +88,7 @@ mod system {
         of(usage.ru_utime) + of(usage.ru_stime)
     }
 
-    /// The processor time of this program and of the children that it has waited for.
+    /// The CPU time of this program and of the children that it has waited for.
     pub fn cpu_s() -> Option<f64> {
         let used = |who| {
             // SAFETY: zeros are a valid `rusage`, which the call only writes.
@@ -100,7 +100,7 @@ mod system {
         Some(used(libc::RUSAGE_SELF)? + used(libc::RUSAGE_CHILDREN)?)
     }
 
-    /// Waits for a child, and gives its processor time too.
+    /// Waits for a child, and gives its CPU time too.
     pub fn reap(
         child: Child,
         mut on_change: impl FnMut(ProcessChange),

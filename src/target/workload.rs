@@ -16,7 +16,7 @@ pub struct OwnCommand {
     pub words: Vec<String>,
     /// Whether to list its kernels through CUPTI.
     pub trace: bool,
-    /// The processors' frequency while it runs.
+    /// The CPUs' frequency while it runs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cpu_mhz: Option<u32>,
 }

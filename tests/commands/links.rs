@@ -97,7 +97,7 @@ fn nis_library_is_loaded_at_run_time_and_an_overflow_is_a_gap() {
     folder.refuses(line, &["NI-DAQmx is not installed"]);
     let mut compiler = std::process::Command::new("cc");
     compiler
-        .args(["-shared", "-fPIC", &format!("{ROOT}/tests/stand_ins/nidaqmx.c"), "-o"])
+        .args(["-shared", "-fPIC", &format!("{ROOT}/tests/mocks/nidaqmx.c"), "-o"])
         .arg(folder.path("libnidaqmx.so"));
     assert!(compiler.status().unwrap().success());
     assert!(

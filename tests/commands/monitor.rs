@@ -1,4 +1,4 @@
-//! `monitor` on a pretended sysfs and `ipmitool`, with no NVIDIA library.
+//! `monitor` on a mock sysfs and `ipmitool`, with no NVIDIA library.
 
 use std::io::{Read, Write};
 use std::path::Path;

@@ -1,4 +1,4 @@
-//! The real target's code, against stand-ins for NVIDIA's libraries, the real NVRTC, a real sshd and
+//! The real target's code, against mocks of NVIDIA's libraries, the real NVRTC, a real sshd and
 //! a simulated BMC. A test shows as ignored where its tools are absent. `.ci/install-tools`
 //! installs them. With `WATTBENCH_TEST_ALL` set, none is ignored for want of a tool.
 #![allow(clippy::unwrap_used)]
@@ -34,7 +34,7 @@ fn main() -> std::process::ExitCode {
             monitor::counters_are_recorded_and_a_missing_permission_is_named,
             monitor::a_cupti_off_the_loaders_path_finds_the_library_beside_it,
             monitor::what_cupti_loses_is_said_and_its_sampling_goes_on,
-            monitor::events_of_a_processor_with_two_kinds_of_core_get_a_warning,
+            monitor::events_of_a_cpu_with_two_kinds_of_core_get_a_warning,
             soundness::a_counter_that_polling_drains_is_never_totalled,
             soundness::cards_that_are_not_the_jobs_are_left_alone,
             soundness::polling_follows_the_sensors_updates_or_the_interval,

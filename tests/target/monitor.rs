@@ -105,7 +105,7 @@ pub fn counters_are_recorded_and_a_missing_permission_is_named() {
         let summary = folder.json(&format!(
             "{MONITOR} --counters gpm,pm:a__b.sum,pm:c__d.sum,pm:e__f.sum,pm:wrong -- program"
         ));
-        // The stand-in's metrics count millijoules above idle.
+        // The mock's metrics count millijoules above idle.
         let counted = number(&named(&summary["counters"], "nvml1.pm:c__d.sum")["value"])
             * number(&summary["duration_s"]);
         assert!((counted / 200e3 - 1.0).abs() < 0.1, "{counted}");
@@ -141,7 +141,7 @@ pub fn what_cupti_loses_is_said_and_its_sampling_goes_on() {
     assert!(folder.json("info capture").to_string().contains("buffer of samples overflowed"));
 }
 
-pub fn events_of_a_processor_with_two_kinds_of_core_get_a_warning() {
+pub fn events_of_a_cpu_with_two_kinds_of_core_get_a_warning() {
     let folder = card("");
     let is_warned = |event| {
         let line = format!("monitor --pad 0 --out capture --force --counters perf:{event} -- true");

@@ -1,4 +1,4 @@
-//! Builds the stand-ins, and gives each test a card of its own.
+//! Builds the mocks, and gives each test a card of its own.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -17,7 +17,7 @@ pub fn packages() -> PathBuf {
 pub static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
     let (root, built) = (
         Path::new(env!("CARGO_MANIFEST_DIR")),
-        Path::new(env!("CARGO_TARGET_TMPDIR")).join("stand_ins"),
+        Path::new(env!("CARGO_TARGET_TMPDIR")).join("mocks"),
     );
     std::fs::create_dir_all(&built).unwrap();
     let compile = |source: &str, output: &str, packaged: &[&str]| {
@@ -38,10 +38,7 @@ pub static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
             .arg(root.join("src/target/cuda/kernels"))
             .arg("-I")
             .arg(root.join("clients"));
-        command
-            .arg(root.join("tests/stand_ins").join(source))
-            .args(["-o", output])
-            .current_dir(&built);
+        command.arg(root.join("tests/mocks").join(source)).args(["-o", output]).current_dir(&built);
         command.args(output.contains(".so").then_some("-shared"));
         command
             .args(["cupti.cpp", "program.cpp"].contains(&source).then_some("-l:libcuda.so"))
@@ -58,7 +55,7 @@ pub static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
     built
 });
 
-/// A folder whose commands meet the stand-ins, which read `quirks`. `program` is on its PATH.
+/// A folder whose commands meet the mocks, which read `quirks`. `program` is on its PATH.
 pub fn card(quirks: &str) -> Folder {
     let mut folder = Folder::new();
     let nvrtc = if quirks.contains("cuda-13") {
@@ -67,8 +64,8 @@ pub fn card(quirks: &str) -> Folder {
         "cuda_nvrtc/lib/libnvrtc.so.12"
     };
     folder.set("LD_LIBRARY_PATH", &*BUILT);
-    folder.set("STAND_IN", folder.path(""));
-    folder.set("STAND_IN_QUIRKS", quirks);
+    folder.set("MOCK_CARD", folder.path(""));
+    folder.set("MOCK_CARD_QUIRKS", quirks);
     folder.set("CUDA_VISIBLE_DEVICES", UUID);
     folder.set("WATTBENCH_NVRTC", packages().join(nvrtc));
     folder.set("WATTBENCH_SYSFS", folder.path(""));
@@ -77,7 +74,7 @@ pub fn card(quirks: &str) -> Folder {
     folder
 }
 
-/// Brief times, and the slow marker that the stand-in's quick sensor allows.
+/// Brief times, and the slow marker that the mock's quick sensor allows.
 pub fn plan(folder: &Folder, top: &str, kernels: &str) {
     let defaults = [
         ("repeats", "2"),
@@ -94,7 +91,7 @@ pub fn plan(folder: &Folder, top: &str, kernels: &str) {
 
 /// Whether a process lives that was started for this folder's card.
 pub fn has_processes(folder: &Folder) -> bool {
-    let mark = format!("STAND_IN={}", folder.path("").display());
+    let mark = format!("MOCK_CARD={}", folder.path("").display());
     let environments = std::fs::read_dir("/proc")
         .unwrap()
         .flatten()

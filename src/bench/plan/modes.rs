@@ -58,7 +58,7 @@ impl Bursts {
 pub struct SensorLoad {
     pub dwell_s: f64,
     pub card: bool,
-    pub processors: bool,
+    pub cpus: bool,
 }
 
 impl Reader<'_> {
@@ -79,7 +79,7 @@ impl Reader<'_> {
         Ok(SensorLoad {
             dwell_s,
             card: text.card.unwrap_or(true),
-            processors: text.processors.unwrap_or(false),
+            cpus: text.processors.unwrap_or(false),
         })
     }
 }

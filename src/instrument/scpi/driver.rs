@@ -42,10 +42,10 @@ impl Conversation {
         self.link.send(format!("{line}{}", self.dialect.line_end).as_bytes()).map_err(failed)
     }
 
-    fn try_ask(&mut self, query: &str, patience: Duration) -> Result<Option<String>> {
+    fn try_ask(&mut self, query: &str, timeout: Duration) -> Result<Option<String>> {
         self.send(query)?;
         let end = if self.dialect.line_end == "\r" { b'\r' } else { b'\n' };
-        Ok(read_line(self.link.as_mut(), end, patience)
+        Ok(read_line(self.link.as_mut(), end, timeout)
             .map_err(failed)?
             .map(|line| line.trim().to_owned()))
     }

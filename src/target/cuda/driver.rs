@@ -15,7 +15,7 @@ use crate::signal::{Error, LaunchShape, Result};
 /// The built-in PTX is that of CUDA 12.0.
 const OLDEST_DRIVER: i32 = 12_000;
 
-/// Room for a word from each processor, and the marker's start.
+/// Room for a word from each SM, and the marker's start.
 const REPORT_WORDS: usize = 4096;
 
 /// An address in the card's memory.
@@ -73,7 +73,7 @@ pub struct Device {
     pub name: String,
     /// Ten times the compute capability.
     pub architecture: u32,
-    pub processors: u32,
+    pub sm_count: u32,
     pub l2_bytes: u64,
     pub memory_bytes: u64,
     /// Whether only one process at a time may have a context.
@@ -102,7 +102,7 @@ fn device(index: i32) -> Result<Device, DriverError> {
         name: result::device::get_name(handle)?,
         architecture: 10 * number(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
             + number(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
-        processors: number(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?
+        sm_count: number(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?
             .min(REPORT_WORDS as u32 - 1),
         l2_bytes: number(Attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?.into(),
         memory_bytes: unsafe { result::device::total_mem(handle) }? as u64,
@@ -240,7 +240,7 @@ impl Context {
                 0,
             )
         })?;
-        Ok(blocks as u64 * u64::from(threads * self.device.processors))
+        Ok(blocks as u64 * u64::from(threads * self.device.sm_count))
     }
 
     pub fn allocate(&self, bytes: u64) -> Result<Address> {

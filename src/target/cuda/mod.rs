@@ -23,7 +23,7 @@ use self::driver::Context;
 use self::own::{Defined, Workshop};
 use self::suite::Suite;
 use self::timing::{Timing, drain};
-use super::processors::Processors;
+use super::cpu_load::CpuLoad;
 use super::sensors::Switches;
 use super::{Gpu, MarkerStyle, OwnCommand, Stage, Step, Workload, os};
 use crate::signal::{
@@ -32,7 +32,7 @@ use crate::signal::{
 };
 
 /// What the driver gets for a step of our own, beyond the step's planned length.
-const PATIENCE_S: f64 = 60.0;
+const TIMEOUT_S: f64 = 60.0;
 const TIE_EVERY_NS: i64 = 2_000_000_000;
 
 /// The card that `wanted` names by CUDA's index or by the start of its UUID; by default the first.
@@ -71,7 +71,7 @@ pub struct CudaGpu {
     suite: Suite,
     workshop: Workshop,
     definitions: HashMap<u32, Definition>,
-    processors: Processors,
+    cpu_load: CpuLoad,
     pub switches: Arc<Switches>,
     pub tie: ClockTie,
     /// Whether the first tie has been reported.
@@ -83,14 +83,14 @@ impl CudaGpu {
         let (context, (stage, _)) = (Context::open(device)?, Stage::new());
         let timing = Timing::new(&context, &stage)?;
         let tie = timing.tie(&context, &stage)?;
-        let (suite, workshop, definitions, processors, switches) = Default::default();
+        let (suite, workshop, definitions, cpu_load, switches) = Default::default();
         Ok(Self {
             context,
             timing,
             suite,
             workshop,
             definitions,
-            processors,
+            cpu_load,
             switches,
             tie,
             is_tied: false,
@@ -102,7 +102,7 @@ impl CudaGpu {
     }
 
     fn tie_again(&mut self, stage: &Stage) -> Result<ClockTie> {
-        stage.allow("reading the GPU's timer", Some(PATIENCE_S));
+        stage.allow("reading the GPU's timer", Some(TIMEOUT_S));
         self.tie = self.timing.tie(&self.context, stage)?;
         stage.tie(self.tie);
         Ok(self.tie)
@@ -121,7 +121,7 @@ impl CudaGpu {
         }
         let pattern: Pattern = text.parse()?;
         let length_ns = (pattern.chips().len() as i64).saturating_mul(chip_ns as i64);
-        stage.allow("a marker", Some(PATIENCE_S + seconds_between(0, length_ns)));
+        stage.allow("a marker", Some(TIMEOUT_S + seconds_between(0, length_ns)));
         let (start_ns, end_ns, late_ns) = match style {
             MarkerStyle::Timer => {
                 let (start_ns, late_ns) =
@@ -252,10 +252,8 @@ impl CudaGpu {
             }
             Step::Upload { file, base64 } => self.workshop.upload(*file, base64)?,
             Step::Define { step, workload } => self.define(stage, *step, workload)?,
-            Step::Processors { share } => {
-                return Ok(self
-                    .processors
-                    .set(*share, Ties(&[self.tie]).to_device_ns(os::now_ns())));
+            Step::CpuLoad { share } => {
+                return Ok(self.cpu_load.set(*share, Ties(&[self.tie]).to_device_ns(os::now_ns())));
             }
             Step::Pass { number } => self.switches.set_pass(*number),
         }

@@ -13,7 +13,7 @@ use crate::target::Stage;
 
 const PARAMETERS: [&str; 2] = ["blocks", "threads"];
 const USUAL_THREADS: u32 = 256;
-const USUAL_BLOCKS_PER_PROCESSOR: u32 = 4;
+const USUAL_BLOCKS_PER_SM: u32 = 4;
 const MAX_BLOCKS: u32 = 65_535;
 
 const VECTOR_BYTES: u64 = 16;
@@ -151,7 +151,7 @@ fn find(name: &str, architecture: u32) -> Result<Entry> {
     Ok(entry.on(architecture))
 }
 
-fn shape(entry: &Entry, parameters: &Map<String, Value>, processors: u32) -> Result<(u32, u32)> {
+fn shape(entry: &Entry, parameters: &Map<String, Value>, sm_count: u32) -> Result<(u32, u32)> {
     if let Some(unknown) = parameters.keys().find(|key| !PARAMETERS.contains(&key.as_str())) {
         return Err(Error::input(
             format!("it has no parameter `{unknown}`"),
@@ -176,7 +176,7 @@ fn shape(entry: &Entry, parameters: &Map<String, Value>, processors: u32) -> Res
     // A matrix product needs whole warps.
     let step = if matches!(entry.arithmetic, Arithmetic::Tensor { .. }) { 32 } else { 1 };
     Ok((
-        count("blocks", USUAL_BLOCKS_PER_PROCESSOR * processors, 1, MAX_BLOCKS)?,
+        count("blocks", USUAL_BLOCKS_PER_SM * sm_count, 1, MAX_BLOCKS)?,
         count("threads", USUAL_THREADS, step, 1024)?,
     ))
 }
@@ -203,7 +203,7 @@ impl Suite {
         let bytes = footprint_bytes(context, Level::Dram);
         let (source, target) = (context.allocate(bytes)?, context.allocate(bytes)?);
         let (fill, words) = (self.function(context, 50, "fill")?, (bytes / 4) as u32);
-        let shape = line_of(USUAL_BLOCKS_PER_PROCESSOR * context.device.processors, USUAL_THREADS);
+        let shape = line_of(USUAL_BLOCKS_PER_SM * context.device.sm_count, USUAL_THREADS);
         context.launch(fill, shape, 0, &[&source.to_le_bytes(), &words.to_le_bytes()])?;
         Ok(*self.buffers.insert((source, target)))
     }
@@ -216,7 +216,7 @@ impl Suite {
         parameters: &Map<String, Value>,
     ) -> Result<Launch> {
         let entry = find(name, context.device.architecture)?;
-        let (blocks, threads) = shape(&entry, parameters, context.device.processors)?;
+        let (blocks, threads) = shape(&entry, parameters, context.device.sm_count)?;
         if self.digests.1 < blocks * threads {
             let room = (blocks * threads).next_power_of_two();
             self.digests = (context.allocate(8 * u64::from(room))?, room);

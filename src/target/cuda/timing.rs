@@ -154,7 +154,7 @@ impl Timing {
         }
         let [chip, lead, starts, report] =
             [chip_ns, LEAD_NS, self.scratch + 8, context.report_address].map(u64::to_le_bytes);
-        let (pattern, blocks) = (words.map(u32::to_le_bytes), context.device.processors);
+        let (pattern, blocks) = (words.map(u32::to_le_bytes), context.device.sm_count);
         let slot = self.slot.to_le_bytes();
         let mut from_ns = 0;
         for until_ns in handovers_ns(words[0] as usize, chip_ns).chain([u64::MAX]) {

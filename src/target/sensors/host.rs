@@ -1,4 +1,4 @@
-//! How busy the target's processors and memory are, and its cores' frequency and voltage.
+//! How busy the target's CPUs and memory are, and its cores' frequency and voltage.
 
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
@@ -15,7 +15,7 @@ use crate::signal::{Error, Reading, Result, SensorKind};
 
 pub(super) const FAMILY: Family = Family { open, allowance: (0.10, 1.0) };
 
-/// The system counts processor time in ticks of 10 ms, and `sysinfo` wants 200 ms between readings.
+/// The system counts CPU time in ticks of 10 ms, and `sysinfo` wants 200 ms between readings.
 const PERIOD_S: f64 = 0.25;
 
 /// Intel's IA32_PERF_STATUS, whose bits 32 to 47 are the core voltage in steps of 1/8192 V.
@@ -92,7 +92,7 @@ fn open(_: &SensorChoice, _: Purpose<'_>) -> Result<Found> {
 }
 
 pub fn facts() -> Map<String, Json> {
-    let processor = System::new().ok().and_then(|mut system| {
+    let cpu = System::new().ok().and_then(|mut system| {
         system.refresh_cpu_list(CpuRefreshKind::nothing());
         Some(system.cpus().first()?.brand().to_owned())
     });
@@ -100,7 +100,7 @@ pub fn facts() -> Map<String, Json> {
         ("host", System::host_name().ok()),
         ("system", System::long_os_version().ok()),
         ("kernel", System::kernel_version().ok()),
-        ("cpu", processor),
+        ("cpu", cpu),
         ("slurm_job", std::env::var("SLURM_JOB_ID").ok()),
     ];
     facts.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?.into()))).collect()

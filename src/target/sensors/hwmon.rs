@@ -84,10 +84,7 @@ fn open(choice: &SensorChoice, _: Purpose<'_>) -> Result<Found> {
         .collect();
     if polled.is_empty() {
         return Err(Error::target(
-            format!(
-                "{} has no sensor of power, energy or a processor's temperature",
-                root.display()
-            ),
+            format!("{} has no sensor of power, energy or a CPU's temperature", root.display()),
             "`sensors-detect` finds drivers to load, and WATTBENCH_SYSFS names another root",
         ));
     }

@@ -20,7 +20,7 @@ pub(super) const FAMILY: Family = Family { open, allowance: (0.10, 20.0) };
 /// Most BMCs update once a second, and each call costs a process and perhaps a login.
 const DCMI_PERIOD_S: f64 = 0.25;
 const RECORDS_PERIOD_S: f64 = 1.0;
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A listing that takes longer than this is worth a local copy of the records.
 const SLOW_LISTING: Duration = Duration::from_millis(500);
@@ -74,7 +74,7 @@ impl Tool {
         let output = loop {
             if let Ok(output) = ending.recv_timeout(Duration::from_millis(100)) {
                 break output.map_err(|error| error.to_string())?;
-            } else if switches.is_stopped() || started.elapsed() > PATIENCE {
+            } else if switches.is_stopped() || started.elapsed() > TIMEOUT {
                 os::kill_group(id);
                 return Err("the BMC does not answer".to_owned());
             }

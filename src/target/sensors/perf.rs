@@ -1,4 +1,4 @@
-//! The processor's counters for a command and its children, through `perf_event`.
+//! The CPU's counters for a command and its children, through `perf_event`.
 
 use std::io;
 use std::time::Duration;
@@ -83,7 +83,7 @@ mod kernel {
         builder(code).inherit(true).enable_on_exec(true).build()
     }
 
-    /// Whether the processor can count all these at once. Linux accepts a group that leaves no
+    /// Whether the CPU can count all these at once. Linux accepts a group that leaves no
     /// room for its watchdog and then never runs it, so the group is also tried.
     pub fn fit_together(codes: &[super::Code]) -> bool {
         let runs = || {
@@ -143,7 +143,7 @@ impl Tally {
                 match (wanted_ns > 0.0, counted_ns > 0.0) {
                     (false, _) => Ok(0.0),
                     (true, true) => Ok(count * wanted_ns / counted_ns),
-                    (true, false) => Err("it had no turn on the processor".into()),
+                    (true, false) => Err("it had no turn on the CPU".into()),
                 }
             });
         self.count = self.count.clone().and_then(|count| Ok(count + more?));
@@ -190,7 +190,7 @@ fn refusal(names: &[&str], error: &io::Error) -> Error {
              CAP_PERFMON",
         ),
         _ => Error::target(
-            format!("this processor does not count {names}"),
+            format!("this CPU does not count {names}"),
             "a virtual machine often has only task-clock and page-faults",
         ),
     }
@@ -208,7 +208,7 @@ pub fn open(named: &[String], purpose: Purpose<'_>, switches: &Switches) -> Resu
     let needs_core = |name: &&str| check_name(name).is_ok_and(|code| code.0 != SOFTWARE);
     if names.iter().any(needs_core) && sysfs::path("devices/cpu_atom").exists() {
         found.hindered.push(Error::target(
-            "this processor has two kinds of core; events are counted on its performance cores, \
+            "this CPU has two kinds of core; events are counted on its performance cores, \
              and scaled up for the time on the others",
             "hold the command to those in /sys/devices/cpu_core/cpus, with `taskset -c`",
         ));

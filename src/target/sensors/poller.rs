@@ -73,7 +73,7 @@ impl Switches {
         self.pass.store(pass, Ordering::Relaxed);
     }
 
-    /// Points the processor's counters at the next command that this thread starts. `mark` is in
+    /// Points the CPU's counters at the next command that this thread starts. `mark` is in
     /// the environment of all its processes.
     pub fn follow_next_command(&self, mark: OsString) {
         lock(&self.occupants).iter_mut().for_each(|it| it.mark = Some(mark.clone()));

@@ -1,4 +1,4 @@
-//! The processors' energy counters, through Linux's powercap.
+//! The CPUs' energy counters, through Linux's powercap.
 
 use std::path::PathBuf;
 

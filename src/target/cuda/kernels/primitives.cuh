@@ -7,7 +7,7 @@ typedef unsigned long long u64;
 
 #define INLINE __device__ __forceinline__
 
-// The GPU's own timer, which all its processors share.
+// The GPU's own timer, which all its SMs share.
 INLINE u64 now_ns() {
     u64 time;
     asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));

@@ -1,4 +1,4 @@
-// A stand-in for CUDA's driver, with the declarations of NVIDIA's own header.
+// A mock of CUDA's driver, with the declarations of NVIDIA's own header.
 #include <dlfcn.h>
 
 #include <utility>
@@ -12,7 +12,7 @@ struct CUmod_st { std::string ptx; };
 struct CUfunc_st { std::string name; int target; };
 
 namespace {
-constexpr int PROCESSORS = 2, L2_BYTES = 1 << 16;
+constexpr int SM_COUNT = 2, L2_BYTES = 1 << 16;
 constexpr int64_t EPOCH_NS = 1700000000000000000;
 int64_t busy_until_ns;
 CUresult fault = CUDA_SUCCESS;
@@ -84,8 +84,8 @@ bool run_suite(const std::string& name, int target, unsigned blocks, unsigned th
 }
 }  // namespace
 
-EXPORT void (*stand_in_on_kernel)(const char* name, int64_t start_ns, int64_t end_ns);
-void (*stand_in_on_kernel)(const char*, int64_t, int64_t);
+EXPORT void (*mock_on_kernel)(const char* name, int64_t start_ns, int64_t end_ns);
+void (*mock_on_kernel)(const char*, int64_t, int64_t);
 
 CUresult cuInit(unsigned) {
     if (const char* path = getenv("CUDA_INJECTION64_PATH")) ((int (*)())dlsym(dlopen(path, RTLD_NOW), "InitializeInjection"))();
@@ -110,7 +110,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned, unsigned
         y[1] += a * x[1];
     }
     occupy(length_ns, OWN_W);
-    if (stand_in_on_kernel) stand_in_on_kernel(name.c_str(), busy_until_ns - length_ns, busy_until_ns);
+    if (mock_on_kernel) mock_on_kernel(name.c_str(), busy_until_ns - length_ns, busy_until_ns);
     return CUDA_SUCCESS;
 }
 
@@ -125,7 +125,7 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
     switch (attribute) {
         case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = has_quirk("turing") ? 7 : 9; break;
         case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: *value = has_quirk("turing") ? 5 : 0; break;
-        case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: *value = PROCESSORS; break;
+        case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: *value = SM_COUNT; break;
         case CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE: *value = L2_BYTES; break;
         default: *value = 0;
     }
@@ -168,7 +168,7 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstr
 CUresult cuDriverGetVersion(int* version) SUCCEEDS(*version = has_quirk("cuda-13") ? 13000 : has_quirk("cuda-11") ? 11080 : 12080)
 CUresult cuDeviceGetCount(int* count) SUCCEEDS(*count = 1)
 CUresult cuDeviceGet(CUdevice* device, int index) SUCCEEDS(*device = index)
-CUresult cuDeviceGetName(char* name, int room, CUdevice) SUCCEEDS(snprintf(name, room, "Stand-in GPU"))
+CUresult cuDeviceGetName(char* name, int room, CUdevice) SUCCEEDS(snprintf(name, room, "Mock GPU"))
 CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice) SUCCEEDS(memset(uuid->bytes, 0x11, 16))
 CUresult cuDeviceTotalMem(size_t* bytes, CUdevice) SUCCEEDS(*bytes = 1 << 26)
 CUresult cuCtxSetCurrent(CUcontext) SUCCEEDS()
@@ -180,7 +180,7 @@ CUresult cuMemHostAlloc(void** address, size_t bytes, unsigned) SUCCEEDS(*addres
 CUresult cuMemHostGetDevicePointer(CUdeviceptr* address, void* host, unsigned) SUCCEEDS(*address = (CUdeviceptr)host)
 CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, size_t bytes) SUCCEEDS(memcpy((void*)to, from, bytes))
 CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t bytes) SUCCEEDS(memcpy(to, (void*)from, bytes))
-CUresult cuGetErrorString(CUresult, const char** text) SUCCEEDS(*text = "the stand-in refuses")
+CUresult cuGetErrorString(CUresult, const char** text) SUCCEEDS(*text = "the mock refuses")
 CUresult cuGetErrorName(CUresult error, const char** text) SUCCEEDS(*text = strdup(std::to_string(error).c_str()))
 
 // NVRTC asks the driver for this, for its cache.

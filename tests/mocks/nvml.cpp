@@ -1,4 +1,4 @@
-// A stand-in for NVML, with the declarations of NVIDIA's own header. Values update every 20 ms.
+// A mock of NVML, with the declarations of NVIDIA's own header. Values update every 20 ms.
 #include <mutex>
 
 #include "card.h"
@@ -114,7 +114,7 @@ nvmlReturn_t nvmlSystemGetDriverVersion(char* text, unsigned room) SUCCEEDS(snpr
 nvmlReturn_t nvmlSystemGetCudaDriverVersion(int* version) SUCCEEDS(*version = has_quirk("cuda-13") ? 13000 : 12080)
 nvmlReturn_t nvmlDeviceGetCount_v2(unsigned* count) SUCCEEDS(*count = 2)
 nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char* text, unsigned room) SUCCEEDS(snprintf(text, room, "%s", UUIDS[device->index]))
-nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t, char* text, unsigned room) SUCCEEDS(snprintf(text, room, "Stand-in GPU"))
+nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t, char* text, unsigned room) SUCCEEDS(snprintf(text, room, "Mock GPU"))
 nvmlReturn_t nvmlDeviceGetEnforcedPowerLimit(nvmlDevice_t, unsigned* value) SUCCEEDS(*value = 350000)
 nvmlReturn_t nvmlDeviceGetClockInfo(nvmlDevice_t device, nvmlClockType_t, unsigned* value) SUCCEEDS(*value = is_busy(device) ? 1800 : 300)
 nvmlReturn_t nvmlDeviceGetTemperature(nvmlDevice_t, nvmlTemperatureSensors_t, unsigned* value) SUCCEEDS(*value = 55)

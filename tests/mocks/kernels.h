@@ -1,4 +1,4 @@
-// The built-in kernels' own source, compiled for the processor. Threads run one after another.
+// The built-in kernels' own source, compiled for the CPU. Threads run one after another.
 #pragma once
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-// A stand-in for CUPTI. It is compiled against NVIDIA's headers for CUDA 12 and for 13, so it reads
+// A mock of CUPTI. It is compiled against NVIDIA's headers for CUDA 12 and for 13, so it reads
 // and writes every structure as they lay it out.
 #include <dlfcn.h>
 
@@ -20,7 +20,7 @@ using Kernel = CUpti_ActivityKernel13;
 using Kernel = CUpti_ActivityKernel9;
 #endif
 
-EXPORT void (*stand_in_on_kernel)(const char* name, int64_t start_ns, int64_t end_ns);
+EXPORT void (*mock_on_kernel)(const char* name, int64_t start_ns, int64_t end_ns);
 
 struct CUpti_Profiler_Host_Object { size_t metrics; };
 struct CUpti_PmSampling_Object { int64_t interval_ns, next_ns; bool is_full; };
@@ -43,7 +43,7 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc requ
 }
 
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
-    stand_in_on_kernel = [](const char* name, int64_t start_ns, int64_t end_ns) {
+    mock_on_kernel = [](const char* name, int64_t start_ns, int64_t end_ns) {
         static const int64_t offset_ns = time_ns(CLOCK_REALTIME) - time_ns();
         const std::lock_guard held(kernels_lock);
         Kernel& kernel = kernels.emplace_back();

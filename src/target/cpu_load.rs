@@ -1,4 +1,4 @@
-//! Keeps the target's processors busy, for a sensor that sees them.
+//! Keeps the target's CPUs busy, for a sensor that sees them.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -15,7 +15,7 @@ struct Working {
 
 /// They stop when this is dropped.
 #[derive(Default)]
-pub struct Processors(Option<Working>);
+pub struct CpuLoad(Option<Working>);
 
 /// Independent sums, which the compiler turns into vector instructions.
 fn work(stops: &AtomicBool) {
@@ -33,7 +33,7 @@ pub fn event_name(share: f64) -> String {
     format!("{:.0}% of the processors", 100.0 * share)
 }
 
-impl Processors {
+impl CpuLoad {
     /// Sets the share of them that work, and gives the event of the work that ends.
     pub fn set(&mut self, share: f64, now_ns: i64) -> Option<Event> {
         let ended = self.0.take().map(|Working { name, since_ns, stops, threads }| {
@@ -55,7 +55,7 @@ impl Processors {
     }
 }
 
-impl Drop for Processors {
+impl Drop for CpuLoad {
     fn drop(&mut self) {
         self.set(0.0, 0);
     }

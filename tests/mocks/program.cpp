@@ -1,4 +1,4 @@
-// A user's program on the stand-in card: one long kernel, many brief ones, and then a ready state.
+// A user's program on the mock card: one long kernel, many brief ones, and then a ready state.
 #include <cuda.h>
 
 #include "card.h"

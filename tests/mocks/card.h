@@ -1,4 +1,4 @@
-// A pretended card: what it draws and when, shared by all processes through a file in STAND_IN.
+// A mock card: what it draws and when, shared by all processes through a file in MOCK_CARD.
 // Its numbers are invented, and show only that the code around a real driver holds together.
 #pragma once
 #include <fcntl.h>
@@ -55,7 +55,7 @@ struct Card {
     }
 };
 
-inline std::string path_of(const char* name) { return std::string(getenv("STAND_IN")) + "/" + name; }
+inline std::string path_of(const char* name) { return std::string(getenv("MOCK_CARD")) + "/" + name; }
 
 inline Card& card() {
     static Card* shared = [] {
@@ -72,9 +72,9 @@ inline int64_t time_ns(clockid_t clock = CLOCK_MONOTONIC) {
     return now.tv_sec * 1000000000ll + now.tv_nsec;
 }
 
-// Whether STAND_IN_QUIRKS has this word.
+// Whether MOCK_CARD_QUIRKS has this word.
 inline bool has_quirk(const char* word) {
-    const char* quirks = getenv("STAND_IN_QUIRKS");
+    const char* quirks = getenv("MOCK_CARD_QUIRKS");
     return quirks && strstr(quirks, word);
 }
 
