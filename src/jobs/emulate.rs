@@ -1,9 +1,9 @@
 use std::path::Path;
 
-use super::emulated::Virtual;
 use super::{Control, Error, Result};
+use crate::bench::emulated::Virtual;
 use crate::bench::{Bench, Instrument, Wiring};
-use crate::instrument::{self, Kind, Link, Profile, daqmx, loopback, pty, tcp};
+use crate::instrument::{Kind, Link, Profile, daqmx, loopback, pty, tcp};
 use crate::signal::WALL;
 use crate::simulation::{Pace, Rig};
 
@@ -20,7 +20,8 @@ pub enum EmulatedLink {
 }
 
 /// Emulates an instrument on the virtual card until cancelled. `on_ready` gets its address.
-/// With no `link`, it has its usual one.
+///
+/// With no `link` it is on the instrument's usual one.
 pub fn emulate(
     profile: &str,
     link: Option<EmulatedLink>,
@@ -56,7 +57,7 @@ pub fn emulate(
             tcp::serve(device.as_mut(), on_ready, control)
         }
         (Link::Serial(device), Some(EmulatedLink::Usb)) => loopback::serve(
-            instrument::on_usb(instrument.profile.family, device).ok_or_else(absent)?.as_mut(),
+            instrument.profile.family.on_usb.ok_or_else(absent)?(device).as_mut(),
             on_ready,
             control,
         ),

@@ -11,7 +11,6 @@ mod built_in;
 mod doctor;
 pub(crate) mod drafts;
 mod emulate;
-mod emulated;
 mod estimate;
 pub(crate) mod flood;
 mod import;

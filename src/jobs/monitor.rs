@@ -7,7 +7,9 @@ use super::{Control, Error, Result, SensorKind, Summary};
 use crate::analysis::certify::certified;
 use crate::bench::{Follower, Monitoring, Recorded};
 use crate::model::tables::estimator::{Estimator, USUAL_READINGS};
-use crate::signal::{Code, Diagnostic, Diagnostics, EVENT_CLOCK, seconds_between};
+use crate::signal::{
+    Code, DeviceKind, Diagnostic, Diagnostics, EVENT_CLOCK, Quantity, seconds_between,
+};
 use crate::store::{Capture, Destination, Inputs, Manifest};
 use crate::target::command::{self, Prepared, Relay};
 use crate::target::sensors::{self, Bmc, Counters, Opening, Purpose};
@@ -173,7 +175,7 @@ pub fn monitor(request: &Monitor, control: &Control) -> Result<Summary> {
         Diagnostics::default(),
     );
     diagnostics.extend(opening.diagnostics()?);
-    if streams.iter().any(|stream| stream.name.ends_with(".pm")) {
+    if streams.iter().any(|stream| stream.has(Quantity::ProfilerCounter.of(DeviceKind::Gpu))) {
         diagnostics.add(
             Code::Profiled,
             "PM sampling may hold the card's clocks, so this need not be the energy of the command \

@@ -113,34 +113,24 @@ pub fn udev_rules() -> Result<UdevRules> {
     })
 }
 
-/// Serves a bench host over these two streams until it closes them or falls silent.
+/// Serves a bench host over these two streams until it closes them or falls silent. Cancelling it
+/// ends its command and tells the host why.
 ///
-/// With `simulated`, that card stands behind the agent, and otherwise this machine's own.
-/// Cancelling it ends its command and tells the host why.
-///
-/// A kernel that hangs cannot be stopped, so the program should end once this returns.
+/// With `simulated`, that card stands behind the agent, and otherwise this machine's own. A kernel
+/// that hangs cannot be stopped, so the program should end once this returns.
 pub fn agent(
     input: impl Read + Send + 'static,
     output: impl Write + Send + 'static,
     simulated: Option<CardModel>,
     control: &Control,
 ) -> Result<()> {
-    unless_closed(target::serve(
-        input,
-        output,
-        simulated.map(|card| Rig::new(card, 1).backend()),
-        control,
-    ))
-}
-
-fn link_failed(error: io::Error) -> Error {
-    Error::target(format!("the link to the bench host failed: {error}"), "start the run again")
-}
-
-/// The host ends a run by closing the link.
-fn unless_closed(outcome: io::Result<()>) -> Result<()> {
-    match outcome {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(link_failed(error)),
+    let backend = simulated.map(|card| Rig::new(card, 1).backend());
+    match target::serve(input, output, backend, control) {
+        // The host ends a run by closing the link.
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Error::target(
+            format!("the link to the bench host failed: {error}"),
+            "start the run again",
+        )),
         _ => Ok(()),
     }
 }

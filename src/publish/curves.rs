@@ -3,7 +3,6 @@
 use serde::{Deserialize, Serialize};
 
 use super::Study;
-use crate::analysis::certify::channels::kind_by_name;
 use crate::analysis::power::{Power, Rail, Voltage};
 use crate::analysis::sensor_fit::Updates;
 use crate::analysis::sensors::Series;
@@ -54,7 +53,7 @@ impl Study {
             || (power.is_direct()
                 && stream.channels[channel].reading != Reading::Point
                 && stream.channels[channel].reading != Reading::Mean)
-            || (power.is_direct() && kind_by_name(&power.address).is_some());
+            || (power.is_direct() && stream.sensor_kind(channel).is_some());
         let is_recorded = !self.capture.manifest().clocks.is_empty()
             || self.capture.attachment(Attachment::Bench).is_ok_and(|it| it.is_some());
         Some(match () {

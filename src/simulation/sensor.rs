@@ -4,9 +4,8 @@ use serde::Deserialize;
 
 use super::counters::Counters;
 use super::{Rig, wire};
-use crate::signal::sensor::POWER_INSTANT;
 use crate::signal::{Domain, EVENT_CLOCK, SensorFacts, SensorKind, Stream, to_ns};
-use crate::target::sensors::{Unwrapper, energy_channel};
+use crate::target::sensors::{POWER_INSTANT, Unwrapper, energy_channel};
 use crate::target::{Readings, Sensors};
 
 pub const SENSOR_STREAM: &str = "sensor";
@@ -118,7 +117,7 @@ impl Sensor {
         let true_w = match self.model {
             SensorModel::Counter | SensorModel::Rapl => {
                 let true_j = if self.model == SensorModel::Rapl {
-                    wire::processor_j(stretch(end_s), end_s)
+                    wire::cpu_j(stretch(end_s), end_s)
                 } else {
                     stretch(end_s).energy_until_j(end_s)
                 };
@@ -132,7 +131,7 @@ impl Sensor {
                 let wall_w = |from_s: f64| {
                     wire::machine_w(
                         mean_w(from_s, from_s + part_s),
-                        stretch(from_s + part_s / 2.0).inside.processor_share,
+                        stretch(from_s + part_s / 2.0).inside.cpu_share,
                     )
                 };
                 parts_s.map(wall_w).sum::<f64>() / f64::from(WALL_PARTS)

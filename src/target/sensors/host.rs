@@ -1,4 +1,4 @@
-//! How busy the target's processors and memory are, and its cores' frequency and voltage.
+//! How busy the target's CPUs and memory are, and its cores' frequency and voltage.
 
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
@@ -8,10 +8,14 @@ use serde_json::{Map, Value as Json};
 use sysinfo::{CpuRefreshKind, MemoryRefreshKind, System};
 
 use super::poller::{FIRST_ROW, Polled, Value};
-use super::{Found, channel, node_stream, sysfs};
+use super::{Family, Found, Purpose, SensorChoice, channel, node_stream, sysfs};
+use crate::signal::DeviceKind::{Cpu, Dram};
+use crate::signal::Quantity::{CoreClock, CoreVoltage, MemoryUsed, Utilization};
 use crate::signal::{Error, Reading, Result, SensorKind};
 
-/// The system counts processor time in ticks of 10 ms, and `sysinfo` wants 200 ms between readings.
+pub(super) const FAMILY: Family = Family { open, allowance: (0.10, 1.0) };
+
+/// The system counts CPU time in ticks of 10 ms, and `sysinfo` wants 200 ms between readings.
 const PERIOD_S: f64 = 0.25;
 
 /// Intel's IA32_PERF_STATUS, whose bits 32 to 47 are the core voltage in steps of 1/8192 V.
@@ -34,7 +38,7 @@ fn mean_hz(files: &[PathBuf]) -> Value {
     Ok(1e3 * kilohertz.iter().sum::<f64>() / kilohertz.len() as f64)
 }
 
-pub fn open() -> Result<Found> {
+fn open(_: &SensorChoice, _: Purpose<'_>) -> Result<Found> {
     let unreadable = |error| {
         Error::target(
             format!("the system's figures cannot be read: {error}"),
@@ -53,14 +57,17 @@ pub fn open() -> Result<Found> {
     registers.take_if(|registers| core_volts(registers).is_err());
 
     let mut channels = vec![
-        channel("cpu.utilization", Some("%"), Reading::Mean),
-        channel("memory.used", Some("B"), Reading::Point),
+        channel("cpu.utilization", Utilization.of(Cpu), Some("%"), Reading::Mean),
+        channel("memory.used", MemoryUsed.of(Dram), Some("B"), Reading::Point),
     ];
     channels.extend(
-        (!frequencies.is_empty()).then(|| channel("cpu.frequency", Some("Hz"), Reading::Point)),
+        (!frequencies.is_empty())
+            .then(|| channel("cpu.frequency", CoreClock.of(Cpu), Some("Hz"), Reading::Point)),
     );
     channels.extend(
-        registers.is_some().then(|| channel("cpu.core_voltage", Some("V"), Reading::Point)),
+        registers
+            .is_some()
+            .then(|| channel("cpu.core_voltage", CoreVoltage.of(Cpu), Some("V"), Reading::Point)),
     );
     let mut is_first = true;
     let read = move |_: &_| {
@@ -85,7 +92,7 @@ pub fn open() -> Result<Found> {
 }
 
 pub fn facts() -> Map<String, Json> {
-    let processor = System::new().ok().and_then(|mut system| {
+    let cpu = System::new().ok().and_then(|mut system| {
         system.refresh_cpu_list(CpuRefreshKind::nothing());
         Some(system.cpus().first()?.brand().to_owned())
     });
@@ -93,7 +100,7 @@ pub fn facts() -> Map<String, Json> {
         ("host", System::host_name().ok()),
         ("system", System::long_os_version().ok()),
         ("kernel", System::kernel_version().ok()),
-        ("cpu", processor),
+        ("cpu", cpu),
         ("slurm_job", std::env::var("SLURM_JOB_ID").ok()),
     ];
     facts.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?.into()))).collect()

@@ -1,11 +1,13 @@
-//! The processor's counters for a command and its children, through `perf_event`.
+//! The CPU's counters for a command and its children, through `perf_event`.
 
 use std::io;
 use std::time::Duration;
 
 use super::poller::{FIRST_ROW, OTHER_PASS, Polled, Row, Switches, Value, lock};
 use super::{Found, Purpose, channel, node_stream, sysfs};
-use crate::signal::{Error, Reading, Result, SensorKind, nearest, seconds_between};
+use crate::signal::{
+    DeviceKind, Error, Quantity, Reading, Result, SensorKind, nearest, seconds_between,
+};
 use crate::target::os;
 
 const PERIOD: Duration = Duration::from_millis(50);
@@ -81,7 +83,7 @@ mod kernel {
         builder(code).inherit(true).enable_on_exec(true).build()
     }
 
-    /// Whether the processor can count all these at once. Linux accepts a group that leaves no
+    /// Whether the CPU can count all these at once. Linux accepts a group that leaves no
     /// room for its watchdog and then never runs it, so the group is also tried.
     pub fn fit_together(codes: &[super::Code]) -> bool {
         let runs = || {
@@ -141,7 +143,7 @@ impl Tally {
                 match (wanted_ns > 0.0, counted_ns > 0.0) {
                     (false, _) => Ok(0.0),
                     (true, true) => Ok(count * wanted_ns / counted_ns),
-                    (true, false) => Err("it had no turn on the processor".into()),
+                    (true, false) => Err("it had no turn on the CPU".into()),
                 }
             });
         self.count = self.count.clone().and_then(|count| Ok(count + more?));
@@ -188,7 +190,7 @@ fn refusal(names: &[&str], error: &io::Error) -> Error {
              CAP_PERFMON",
         ),
         _ => Error::target(
-            format!("this processor does not count {names}"),
+            format!("this CPU does not count {names}"),
             "a virtual machine often has only task-clock and page-faults",
         ),
     }
@@ -206,7 +208,7 @@ pub fn open(named: &[String], purpose: Purpose<'_>, switches: &Switches) -> Resu
     let needs_core = |name: &&str| check_name(name).is_ok_and(|code| code.0 != SOFTWARE);
     if names.iter().any(needs_core) && sysfs::path("devices/cpu_atom").exists() {
         found.hindered.push(Error::target(
-            "this processor has two kinds of core; events are counted on its performance cores, \
+            "this CPU has two kinds of core; events are counted on its performance cores, \
              and scaled up for the time on the others",
             "hold the command to those in /sys/devices/cpu_core/cpus, with `taskset -c`",
         ));
@@ -229,6 +231,7 @@ pub fn open(named: &[String], purpose: Purpose<'_>, switches: &Switches) -> Resu
         tallies.push(Tally { code, group, counter: None, count: Ok(0.0) });
         channels.push(channel(
             name,
+            Quantity::ActivityCounter.of(DeviceKind::Cpu),
             Some(if name == "task-clock" { "ns/s" } else { "1/s" }),
             Reading::Mean,
         ));
