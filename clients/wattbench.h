@@ -16,6 +16,7 @@
 #include <time.h>
 #ifdef __unix__
 #include <sys/resource.h>
+#include <unistd.h>
 #endif
 
 static inline long long wattbench_begin(void) {
@@ -43,8 +44,9 @@ static inline int wattbench_end(long long start_ns, const char *name) {
         fclose(regions);
         return -1;
     }
+    fprintf(regions, "process %ld\n", (long)getpid());
 #endif
-    /* The line leaves in one write, at the close, so those of several processes never mix. */
+    /* The lines leave in one write, at the close, so those of several processes never mix. */
     const int written = fprintf(regions, "%s\n", line);
     return fclose(regions) == 0 && written > 0 ? 0 : -1;
 }

@@ -67,7 +67,7 @@ def region(name: str, synchronize: Callable[[], object] | None = None) -> Iterat
                 line = f"region {start_ns} {time.time_ns()} {' '.join(str(name).split()):.1000}\n"
                 # One unbuffered write, so that the lines of several processes never mix.
                 with open(path, "ab", buffering=0) as regions:
-                    regions.write(line.encode(errors="replace"))
+                    regions.write(f"process {os.getpid()}\n{line}".encode(errors="replace"))
 
 
 @dataclass(frozen=True)

@@ -89,10 +89,11 @@ impl Coverage {
         } else {
             Some(false)
         };
-        let sensor = powers
-            .first()
-            .and_then(|power| source.contents().streams[power.stream].sensor.as_ref());
-        let is_card = !rails.is_empty() || sensor.is_some_and(|sensor| sensor.kind.is_of_gpu());
+        let is_of_gpu = |power: &Power| {
+            let kind = source.contents().streams[power.stream].sensor_kind(power.rails[0].channel);
+            kind.is_some_and(|kind| kind.is_of_gpu())
+        };
+        let is_card = !rails.is_empty() || powers.first().is_some_and(is_of_gpu);
         let coverage = Self { scope: is_card.then_some(Scope::Card), complete, rails, missing };
         if complete == Some(false) {
             diagnostics.add(

@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 use serde::Serialize;
 
 use super::power::{Power, Rail};
+use super::sensors::{Meter, Series};
 use super::stats::known;
 use crate::signal::numbers::quantity;
 use crate::signal::{
@@ -56,8 +57,11 @@ pub struct ChannelInfo {
     pub max: Option<f64>,
     /// The arithmetic mean of the values present.
     pub mean: Option<f64>,
-    /// For a power, its integral over the time that was recorded.
+    /// For a power or a counter, its energy over the time that was recorded.
     pub energy_j: Option<f64>,
+    /// Whether that includes brief gaps and missing values, as a sensor's does.
+    #[serde(skip)]
+    is_bridged: bool,
 }
 
 /// Running figures of one channel.
@@ -121,6 +125,7 @@ impl Tally {
             max: known(self.summary.max),
             mean: self.summary.mean(),
             energy_j: self.energy_j,
+            is_bridged: false,
         }
     }
 }
@@ -209,6 +214,20 @@ pub fn describe(
         .zip(channels)
         .map(|(tally, channel)| tally.finish(channel, info.samples))
         .collect();
+    for (channel, own) in info.channels.iter_mut().enumerate().take(about.channels.len()) {
+        let series = Series { source, stream, channel };
+        if series.is_sensor()
+            && (series.is_counter() || about.is_power(channel))
+            && !blocks.is_empty()
+        {
+            let last_ns = source.block_info(stream, source.block_count(stream) - 1)?.last_ns;
+            let from_ns = source.block_info(stream, 0)?.first_ns.max(*within_ns.start());
+            let meter = Meter::new(series, None, (from_ns, last_ns.min(*within_ns.end())), 0.0)?;
+            if let Some(joules) = meter.channel.energy.energy_j {
+                (own.energy_j, own.is_bridged) = (Some(joules), true);
+            }
+        }
+    }
     Ok(info)
 }
 
@@ -217,20 +236,22 @@ impl StreamInfo {
         let stream = &self.name;
         if self.gaps > 0 {
             let length = quantity(self.gaps_s, "s");
+            let treatment = match self.channels.iter().any(|channel| channel.is_bridged) {
+                true => "which a sensor's energy bridges",
+                false => "which no energy includes",
+            };
             diagnostics.add(
                 Code::Gaps,
-                format!(
-                    "`{stream}` has {} gap(s), {length} in all, which no energy includes",
-                    self.gaps
-                ),
+                format!("`{stream}` has {} gap(s), {length} in all, {treatment}", self.gaps),
             );
         }
-        for ChannelInfo { name, missing, clipped, energy_j, .. } in &self.channels {
+        for ChannelInfo { name, missing, clipped, energy_j, is_bridged, .. } in &self.channels {
             if *missing > 0 && energy_j.is_some() {
-                diagnostics.add(Code::MissingValues, format!(
-                    "{stream}:{name} lacks {missing} value(s), and its energy leaves their time \
-                     out"
-                ));
+                let treatment = if *is_bridged { "bridges them" } else { "leaves their time out" };
+                diagnostics.add(
+                    Code::MissingValues,
+                    format!("{stream}:{name} lacks {missing} value(s), and its energy {treatment}"),
+                );
             }
             if *clipped > 0 {
                 diagnostics.add(

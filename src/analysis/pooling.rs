@@ -1,9 +1,9 @@
-//! Joins what cannot be measured apart: regions that overlap, and kernels that overlap or are
-//! briefer than the instrument can resolve.
+//! Joins what cannot be measured apart: kernels that overlap, or are briefer than
+//! the instrument can resolve.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
-use crate::signal::{Event, KERNEL, REGION, Work, to_ns};
+use crate::signal::{Event, KERNEL, Work, to_ns};
 
 /// A stretch is resolved if it lasts this many of an instrument's fresh values.
 pub const RESOLVED_VALUES: f64 = 4.0;
@@ -29,6 +29,7 @@ fn pool_of(kernels: &[&Event], is_resolved: bool) -> Pool {
     };
     let end_ns = kernels.iter().map(|kernel| kernel.end_ns).max().unwrap_or(first.end_ns);
     let mut event = Event::new(KERNEL, name, first.start_ns, end_ns);
+    event.details.device.clone_from(&first.details.device);
     event.details.work = Some(Box::new(Work {
         function: (members.len() == 1).then(|| first.name.clone()),
         launches: Some(kernels.len() as u64),
@@ -57,23 +58,6 @@ pub fn pool(kernels: &[&Event], resolution_s: f64) -> Vec<Pool> {
         }
     }
     pools
-}
-
-/// The named regions, with those of one name that overlap, as threads' do, made one.
-pub fn regions(events: &[Event]) -> Vec<Event> {
-    let (mut joined, mut latest) = (Vec::<Event>::new(), HashMap::<&str, usize>::new());
-    for region in events.iter().filter(|event| event.kind == REGION) {
-        match latest.get(region.name.as_str()).map(|&position| &mut joined[position]) {
-            Some(open) if region.start_ns < open.end_ns => {
-                open.end_ns = open.end_ns.max(region.end_ns)
-            }
-            _ => {
-                latest.insert(&region.name, joined.len());
-                joined.push(region.clone());
-            }
-        }
-    }
-    joined
 }
 
 #[cfg(test)]

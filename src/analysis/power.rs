@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use smallvec::SmallVec;
 
+use super::sensors::Series;
 use crate::calibration::{Circuit, RailCircuit, wrong_switch};
 use crate::signal::{
     Block, Code, Contents, Diagnostics, Error, Result, Rows, Scale, Stream, Summary, WALL, nearest,
@@ -267,6 +268,16 @@ impl Power {
             address: format!("{}:{name}", about.name),
             rails,
         }))
+    }
+
+    /// A stored channel of watts, or a counter.
+    pub fn of_series(series: Series<'_>) -> Self {
+        let rail = Rail {
+            name: series.about().name.clone(),
+            channel: series.channel,
+            voltage: Voltage::NotNeeded,
+        };
+        Self { stream: series.stream, address: series.address(), rails: vec![rail] }
     }
 
     pub fn total_w(&self, block: &Block, scales: &[Scale]) -> Vec<f64> {

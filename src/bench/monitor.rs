@@ -138,8 +138,11 @@ impl<'a> Monitoring<'a> {
         }
         self.control.report(Self::RUNNING, None);
         let name = command.name().to_owned();
+        let fingerprint =
+            Some(crate::store::sha256(command.words_without_numbers().as_bytes())[..4].to_owned());
         let mut running = command.start(&self.poller.switches)?;
-        self.monitored.command = Some(Started { name, start_ns: running.start_ns, end_ns: None });
+        self.monitored.command =
+            Some(Started { name, fingerprint, start_ns: running.start_ns, end_ns: None });
         self.store(|storing, monitored| storing.course(monitored));
         let (mut was_asked, mut kept) = (false, Instant::now());
         loop {

@@ -150,10 +150,13 @@ pub enum Command {
     },
     /// Run a command under this machine's built-in sensors, and exit with its status
     Monitor(Monitor),
-    /// Give the result of `monitor` again
+    /// Give a capture's total energies, as `monitor` does
     Summarize {
-        /// A capture that `monitor` made
+        /// Any capture
         capture: PathBuf,
+        /// The power of a capture that `monitor` did not make; by default as in `analyze`
+        #[arg(long, value_name = "CHANNEL")]
+        power: Option<String>,
         /// A built-in sensor's certificate, which corrects its figures; may be repeated
         #[arg(long = "certificate", value_name = "CERTIFICATE")]
         certificates: Vec<PathBuf>,

@@ -2,10 +2,10 @@
 
 use wattbench::jobs::{
     self, Control, Counter, Diagnostic, Monitor, Part, Result, SensorChannel, SensorEnergy,
-    Summary, Total,
+    SensorKind, Summary,
 };
 
-use super::layout::{printable, quantity, significant, table, with_doubt};
+use super::layout::{SIMULATED, printable, quantity, significant, table, with_doubt};
 use super::progress::ProgressBar;
 use super::{Show, arguments};
 
@@ -65,15 +65,6 @@ fn channel_table(summary: &Summary) -> String {
         ];
         [&[it.name.clone()][..], &energy_cells(&it.energy), &rest].concat()
     };
-    let total = |it: &Total| {
-        let rest = [
-            significant(it.baseline_w, 4),
-            String::new(),
-            String::new(),
-            note(&it.energy, it.shared),
-        ];
-        [&[format!("total of {}", it.name)][..], &energy_cells(&it.energy), &rest].concat()
-    };
     let headings = [
         "channel",
         "energy [J]",
@@ -81,88 +72,98 @@ fn channel_table(summary: &Summary) -> String {
         "above baseline [J]",
         "baseline [W]",
         "tail",
-        "read / fresh [Hz]",
+        "reads / updates [Hz]",
         "",
     ];
-    table(
-        &headings,
-        1,
-        summary.channels.iter().map(channel).chain(summary.totals.iter().map(total)),
-    )
+    table(&headings, 1, summary.channels.iter().map(channel))
 }
 
-fn part_table(what: &str, parts: &[Part]) -> String {
-    let rows = parts.iter().flat_map(|part| {
+/// Without `verbose`, a region shows only its totals, if it has any.
+fn part_table(what: &str, parts: &[Part], verbose: bool) -> String {
+    let mut rows = Vec::new();
+    for part in parts {
         let count = part.pooled.values().copied().reduce(|a, b| a + b).unwrap_or(part.calls as u64);
-        let start = move |channel: &str| {
-            vec![
-                format!("{:.60}", part.name),
-                channel.to_owned(),
-                count.to_string(),
-                significant(Some(part.duration_s), 4),
-            ]
+        let start = |channel: &str| {
+            let time = significant(Some(part.duration_s), 4);
+            vec![format!("{:.60}", part.name), channel.to_owned(), count.to_string(), time]
         };
-        let rows = part.channels.iter().map(move |it| {
-            [start(&it.name), energy_cells(&it.energy).into(), vec![note(&it.energy, false)]]
-                .concat()
-        });
-        rows.chain(part.channels.is_empty().then(|| start("-")))
-    });
+        let totals = part.totals.iter().map(|it| (&it.name, &it.energy));
+        let channels = part.channels.iter().filter(|_| verbose || part.totals.is_empty());
+        for (channel, energy) in totals.chain(channels.map(|it| (&it.name, &it.energy))) {
+            rows.push(
+                [start(channel), energy_cells(energy).into(), vec![note(energy, false)]].concat(),
+            );
+        }
+        rows.extend((part.channels.is_empty() && part.totals.is_empty()).then(|| start("-")));
+    }
+    let headings =
+        [what, "of", "count", "time [s]", "energy [J]", "power [W]", "above baseline [J]", ""];
+    table(&headings, 2, rows)
+}
+
+/// The totals, and the sensors that belong to none, such as a BMC.
+fn answer_table(summary: &Summary) -> String {
+    let totals = summary.totals.iter().map(|it| (&it.name, &it.energy, it.shared));
+    let is_alone = |it: &&SensorChannel| {
+        summary.totals.is_empty() || [SensorKind::Ipmi, SensorKind::Hwmon].contains(&it.sensor)
+    };
+    let others =
+        summary.channels.iter().filter(is_alone).map(|it| (&it.name, &it.energy, it.shared));
+    let row = |(name, energy, shared): (&String, &SensorEnergy, bool)| {
+        [vec![name.clone()], energy_cells(energy).into(), vec![note(energy, shared)]].concat()
+    };
     table(
-        &[
-            what,
-            "channel",
-            "count",
-            "time [s]",
-            "energy [J]",
-            "power [W]",
-            "above baseline [J]",
-            "",
-        ],
-        2,
-        rows,
+        &["total of", "energy [J]", "power [W]", "above baseline [J]", ""],
+        1,
+        totals.chain(others).map(row),
     )
 }
 
 fn counter_table(counters: &[Counter]) -> String {
     let row = |it: &Counter| {
-        vec![
-            it.name.clone(),
-            it.unit.clone().unwrap_or_default(),
-            significant(it.value, 4),
-            it.missing.clone().unwrap_or_default(),
-        ]
+        let mean = match (it.value, it.unit.as_deref()) {
+            (Some(value), Some(unit @ ("Hz" | "B" | "W" | "V"))) => quantity(value, unit),
+            (Some(_), Some(unit)) => format!("{} {unit}", significant(it.value, 4)),
+            _ => significant(it.value, 4),
+        };
+        vec![it.name.clone(), mean, it.missing.clone().unwrap_or_default()]
     };
-    table(&["reading", "unit", "mean", ""], 2, counters.iter().map(row))
+    table(&["reading", "mean", ""], 1, counters.iter().map(row))
+}
+
+fn summary_text(summary: &Summary, verbose: bool) -> String {
+    let status = summary.exit_status.map(|status| format!(" and ended with status {status}"));
+    let own = summary.own_cpu_share.filter(|_| verbose);
+    let own = own.map(|share| format!("; monitoring used {:.1}% of one core", 100.0 * share));
+    let title = format!(
+        "`{}` ran for {}{}{}",
+        summary.command,
+        quantity(summary.duration_s, "s"),
+        status.unwrap_or_default(),
+        own.unwrap_or_default()
+    );
+    let has_energy = !summary.channels.is_empty() || !summary.totals.is_empty();
+    let more =
+        if verbose { "" } else { " --verbose adds each sensor, the clocks and the counters." };
+    let parts = [
+        Some(format!("{}{}", if summary.simulated { SIMULATED } else { "" }, printable(&title))),
+        has_energy.then(|| answer_table(summary)),
+        (!summary.regions.is_empty()).then(|| part_table("region", &summary.regions, verbose)),
+        (!summary.kernels.is_empty()).then(|| part_table("kernel", &summary.kernels, verbose)),
+        (verbose && !summary.channels.is_empty()).then(|| channel_table(summary)),
+        (verbose && !summary.counters.is_empty()).then(|| counter_table(&summary.counters)),
+        has_energy.then(|| format!("± is a 95% interval over every known error.{more}")),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
 }
 
 impl Show for Summary {
     fn text(&self) -> String {
-        let status = self.exit_status.map(|status| format!(" and ended with status {status}"));
-        let own = self
-            .own_cpu_share
-            .map(|share| format!("; monitoring used {:.1}% of one core", 100.0 * share));
-        let title = format!(
-            "`{}` ran for {}{}{}",
-            self.command,
-            quantity(self.duration_s, "s"),
-            status.unwrap_or_default(),
-            own.unwrap_or_default()
-        );
-        let has_energy = !self.channels.is_empty();
-        let parts = [
-            Some(printable(&title)),
-            (!self.counters.is_empty()).then(|| counter_table(&self.counters)),
-            (!self.regions.is_empty()).then(|| part_table("region", &self.regions)),
-            (!self.kernels.is_empty()).then(|| part_table("kernel", &self.kernels)),
-            has_energy.then(|| channel_table(self)),
-            has_energy.then(|| {
-                "± is a 95% interval, with a sensor's certificate, or else an allowance for its \
-                 gain and offset."
-                    .to_owned()
-            }),
-        ];
-        parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
+        summary_text(self, false)
+    }
+
+    fn verbose_text(&self) -> Option<String> {
+        Some(summary_text(self, true))
     }
 
     fn diagnostics(&self) -> &[Diagnostic] {

@@ -115,7 +115,7 @@ fn result_of(recorded: Recorded, out: &Path, control: &Control) -> Summary {
         capture.amend_manifest(Manifest { monitored, ..capture.manifest().clone() });
         crate::analysis::pipeline::summarize::summarize_open(
             &mut capture,
-            &[],
+            &crate::jobs::Analyze::default(),
             &control.uncancelled(),
         )
     };

@@ -19,6 +19,10 @@ const MAX_NAMED: usize = 8;
 
 fn compare(root: &Path, table: &str, fresh: &RecordBatch, found: &mut Vec<String>) -> Result<()> {
     let file = format!("{table}.parquet");
+    if !root.join(&file).exists() {
+        found.push(format!("{file}: it is missing, and the samples give rows for it"));
+        return Ok(());
+    }
     let differing = differences(&ParquetFile::open(&root.join(&file))?, fresh)?;
     found.extend(differing.into_iter().map(|it| format!("{file}: {it}")));
     Ok(())
@@ -46,7 +50,7 @@ fn recompute(root: &Path, found: &mut Vec<String>, control: &Control) -> Result<
         energies += rows.column_by_name("energy_j").map_or(0, |it| it.len() - it.null_count());
         compare(root, table, rows, found)?;
     }
-    for table in ["tables/kernels", "tables/calls"]
+    for table in ["tables/kernels", "tables/calls", "tables/sensors"]
         .iter()
         .filter(|it| tables.iter().all(|other| other.0 != **it))
     {

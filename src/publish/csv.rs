@@ -159,7 +159,17 @@ impl Analysis {
                 number("start [s]", Some(call.start_s)),
                 number("duration [s]", Some(call.duration_s)),
             ];
-            [row, self.figure_cells(&call.figures), vec![value("kind", kind)]].concat()
+            [
+                row,
+                self.figure_cells(&call.figures),
+                vec![
+                    value("kind", kind),
+                    value("process", call.process),
+                    value("device", &call.device),
+                    number("share", Some(call.share)),
+                ],
+            ]
+            .concat()
         });
         self.inputs.write_output(path.as_ref(), to_csv(rows).as_bytes(), force)
     }
@@ -171,21 +181,45 @@ fn each_once<T: Copy + Eq + Hash>(items: impl Iterator<Item = T>) -> Vec<T> {
     items.filter(|&item| seen.insert(item)).collect()
 }
 
+/// One energy of a [`Summary`].
+pub struct Entry<'a> {
+    /// `total` or `channel` for the command, and otherwise `named` or `traced`.
+    pub kind: &'static str,
+    pub name: &'a str,
+    /// A total's name, or a channel's address.
+    pub channel: &'a str,
+    pub duration_s: f64,
+    pub calls: u64,
+    pub energy: &'a SensorEnergy,
+}
+
 impl Summary {
-    /// Each total and channel, and each region or kernel on each of its channels: its kind, name,
-    /// channel, duration and energy.
-    pub(crate) fn all_energies(&self) -> Vec<(&'static str, &str, &str, f64, &SensorEnergy)> {
+    /// The command, and then each region or kernel, on each of its totals and channels.
+    pub(crate) fn all_energies(&self) -> Vec<Entry<'_>> {
         let totals = self.totals.iter().map(|it| ("total", &it.name, &it.energy));
         let whole = totals.chain(self.channels.iter().map(|it| ("channel", &it.name, &it.energy)));
-        let mut all =
-            Vec::from_iter(whole.map(|(kind, channel, it)| {
-                (kind, &*self.command, &**channel, self.duration_s, it)
-            }));
+        let (name, duration_s) = (&*self.command, self.duration_s);
+        let mut all = Vec::from_iter(whole.map(|(kind, channel, energy)| Entry {
+            kind,
+            name,
+            channel,
+            duration_s,
+            calls: 1,
+            energy,
+        }));
         for (kind, parts) in [("named", &self.regions), ("traced", &self.kernels)] {
-            for Part { name, duration_s, channels, .. } in parts {
-                all.extend(
-                    channels.iter().map(|it| (kind, &**name, &*it.name, *duration_s, &it.energy)),
-                );
+            for part @ Part { name, duration_s, channels, totals, .. } in parts {
+                let totals = totals.iter().map(|it| (&it.name, &it.energy));
+                let energies = channels.iter().map(|it| (&it.name, &it.energy)).chain(totals);
+                let (duration_s, calls) = (*duration_s, part.occurrences());
+                all.extend(energies.map(|(channel, energy)| Entry {
+                    kind,
+                    name,
+                    channel,
+                    duration_s,
+                    calls,
+                    energy,
+                }));
             }
         }
         all
@@ -193,22 +227,25 @@ impl Summary {
 
     /// A row for each total and channel, and for each region or kernel on each of its channels.
     pub fn to_csv(&self) -> String {
-        to_csv(self.all_energies().into_iter().map(|(kind, name, channel, duration_s, it)| {
-            vec![
-                value("kind", kind),
-                value("name", name),
-                value("channel", channel),
-                number("duration [s]", Some(duration_s)),
-                number("energy [J]", it.energy_j),
-                number("u95 [J]", it.u95_j),
-                number("power [W]", it.power_w),
-                number("above_baseline [J]", it.above_baseline_j),
-                number("above_baseline_u95 [J]", it.above_baseline_u95_j),
-                value("resolved", it.resolved),
-                value("missing", &it.missing),
-                number("raw_energy [J]", it.raw_energy_j),
-            ]
-        }))
+        to_csv(self.all_energies().into_iter().map(
+            |Entry { kind, name, channel, duration_s, calls, energy: it }| {
+                vec![
+                    value("kind", kind),
+                    value("name", name),
+                    value("channel", channel),
+                    number("duration [s]", Some(duration_s)),
+                    number("energy [J]", it.energy_j),
+                    number("u95 [J]", it.u95_j),
+                    number("power [W]", it.power_w),
+                    number("above_baseline [J]", it.above_baseline_j),
+                    number("above_baseline_u95 [J]", it.above_baseline_u95_j),
+                    value("resolved", it.resolved),
+                    value("missing", &it.missing),
+                    number("raw_energy [J]", it.raw_energy_j),
+                    value("calls", calls),
+                ]
+            },
+        ))
     }
 
     /// Writes [`to_csv`](Self::to_csv). An existing file is an error unless `force` is set.

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Study;
-use crate::analysis::power::{Power, Rail, Voltage};
+use crate::analysis::power::Power;
 use crate::analysis::sensor_fit::Updates;
 use crate::analysis::sensors::Series;
 use crate::model::tables::estimator::ESTIMATES;
@@ -104,12 +104,7 @@ impl Study {
                 (about.is_power(it) || is_counter(it) || is_estimate) && !is_summed(it)
             });
             let direct = Vec::from_iter(channels.map(|channel| {
-                let rail = Rail {
-                    name: about.channels[channel].name.clone(),
-                    channel,
-                    voltage: Voltage::NotNeeded,
-                };
-                Power { stream, address: about.address(channel), rails: vec![rail] }
+                Power::of_series(Series { source: &self.capture, stream, channel })
             }));
             curves.extend(summed.into_iter().chain(direct).map(|power| Curve {
                 source: self.source_of(&power),

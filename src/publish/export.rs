@@ -8,6 +8,7 @@ use super::study::name_of;
 use super::tables::Tables;
 use super::{EnergySource, Study, perfetto};
 use crate::analysis::pipeline::analyze::Analyze;
+use crate::model::tables::workloads;
 use crate::signal::{Code, Control, Diagnostics, Error, Result};
 use crate::store::{Capture, Destination, FileNames, Inputs, Summing, captures_in, put};
 
@@ -150,12 +151,16 @@ fn write_dataset(
     named.sort();
     let mut named = Vec::from_iter(named.into_iter().map(|(name, path)| (taken.next(&name), path)));
     named.sort();
-    for (name, path) in named {
+    let captures = named.iter().map(|(_, path)| Capture::open(path)).collect::<Result<Vec<_>>>()?;
+    let workloads = workloads::of_captures(named.iter().map(|it| it.0.as_str()).zip(&captures));
+    drop(captures);
+    for ((name, path), workload) in named.into_iter().zip(workloads) {
         let in_place =
             |error: Error| if paths.len() > 1 { error.at(path.display()) } else { error };
         let study = Study::prepare(path, &request.analyze, request.measured_by, privacy, control)
             .map_err(in_place)?;
-        let study = Study { name, ..study };
+        let mut study = Study { name, ..study };
+        study.choices.workload = workload.map(|name| privacy.name(&name));
         study.write_capture(root, &mut shelf, control).map_err(in_place)?;
         tables.add(&study, control)?;
         card.add(&study, control)?;

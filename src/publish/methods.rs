@@ -226,7 +226,7 @@ impl Study {
                 sentences.extend(estimation(analysis));
                 sentences.push(doubt(&analysis.uncertainty));
             }
-            Results::Command(summary) => sentences
+            Results::Command(summary, _) => sentences
                 .extend(monitoring(summary).into_iter().chain([doubt(&summary.uncertainty)])),
             Results::None(_) => {
                 sentences.extend(self.curves()?.iter().map(|it| self.acquisition(&it.power)));

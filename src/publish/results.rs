@@ -99,7 +99,7 @@ impl Study {
                     ["kernel", "named region", "traced kernel"].into_iter().zip(analysis.layers());
                 layers.for_each(|(what, layer)| kernel_table(page, what, layer.1));
             }
-            Results::Command(summary) => {
+            Results::Command(summary, _) => {
                 page.paragraph(
                     "± is a 95% interval over every known error. Several channels may measure the \
                      same thing; a total counts each once.",
@@ -117,10 +117,10 @@ impl Study {
                     &headings,
                     3,
                     summary.all_energies().into_iter().map(
-                        |(kind, name, channel, duration_s, it)| {
+                        |super::csv::Entry { name, channel, duration_s, energy: it, .. }| {
                             vec![
                                 name.to_owned(),
-                                if kind == "total" {
+                                if summary.totals.iter().any(|total| total.name == channel) {
                                     format!("all {channel}")
                                 } else {
                                     channel.to_owned()
@@ -272,7 +272,7 @@ impl Study {
     pub fn add_budget(&self, page: &mut Page) {
         let notes = match &self.results {
             Results::Kernels(analysis) => &analysis.uncertainty,
-            Results::Command(summary) => &summary.uncertainty,
+            Results::Command(summary, _) => &summary.uncertainty,
             Results::None(_) => return,
         };
         page.heading("Uncertainty budget");

@@ -6,11 +6,11 @@ use super::EnergySource;
 use super::axes::Axes;
 use super::dataset::{Disclosure, Privacy};
 use crate::analysis::align::evidence::Evidence;
-use crate::analysis::certify::certified;
-use crate::analysis::pipeline::analyze::{Analysis, Analyze, Choices, inspect_open};
+use crate::analysis::certify::certified::{self, Certified};
+use crate::analysis::pipeline::analyze::{Analysis, Analyze, Choices, Job, inspect_open};
 use crate::analysis::pipeline::circuit::applied_circuit;
 use crate::analysis::pipeline::info::{Info, info_of};
-use crate::analysis::pipeline::summarize::{Summary, summarize_open};
+use crate::analysis::pipeline::summarize::Summary;
 use crate::calibration::Circuit;
 use crate::signal::strict_toml::Document;
 use crate::signal::{
@@ -20,8 +20,8 @@ use crate::store::{Attachment, Capture, notes};
 
 pub enum Results {
     Kernels(Box<Analysis>),
-    /// Of a capture that `monitor` made.
-    Command(Box<Summary>),
+    /// Of a capture that `monitor` made: its totals and, if it has a power, each occurrence.
+    Command(Box<Summary>, Option<Box<Analysis>>),
     /// Why there are none.
     None(Error),
 }
@@ -57,17 +57,23 @@ impl Results {
     ) -> Result<Self> {
         let is_command =
             capture.manifest().monitored.is_some() && Choices::of(request, capture).power.is_none();
-        Ok(if is_command {
-            Self::Command(Box::new(summarize_open(capture, &request.certificates, control)?))
-        } else {
-            Self::Kernels(Box::new(inspect_open(capture, request, evidence, control)?))
-        })
+        if !is_command {
+            return Ok(Self::Kernels(Box::new(inspect_open(capture, request, evidence, control)?)));
+        }
+        let mut diagnostics = capture.diagnostics();
+        let certified = Certified::all(capture, &request.certificates, &mut diagnostics)?;
+        let job = Job::new(capture, request, &certified, &mut diagnostics, control)?;
+        let analysis = match job.analyze(capture.events()?, None, Diagnostics::default()) {
+            Err(error) if error.kind == ErrorKind::Input => None,
+            other => Some(Box::new(other?)),
+        };
+        Ok(Self::Command(Box::new(job.summarize(diagnostics)?), analysis))
     }
 
     pub fn diagnostics(&self) -> &[Diagnostic] {
         match self {
             Self::Kernels(analysis) => &analysis.diagnostics,
-            Self::Command(summary) => &summary.diagnostics,
+            Self::Command(summary, _) => &summary.diagnostics,
             Self::None(_) => &[],
         }
     }
@@ -90,7 +96,7 @@ impl Study {
         if !request.certificates.is_empty() {
             // Here one that does not fit is an error. One that a capture keeps only gives a
             // warning.
-            certified::Certified::all(
+            Certified::all(
                 &mut Capture::open(path)?,
                 &request.certificates,
                 &mut Diagnostics::default(),
@@ -146,7 +152,13 @@ impl Study {
             device: choices.device,
             ..Analyze::default()
         };
-        let results = match Results::of(&mut capture, &request, Some(&mut evidence), control) {
+        // The whole recording has its own table, and is no kernel.
+        let results = match info.events.is_empty() && capture.manifest().monitored.is_none() {
+            true => Certified::all(&mut capture, &[], &mut Diagnostics::default())
+                .and(Err(Error::input("the capture has no events", "add them with `add-events`"))),
+            false => Results::of(&mut capture, &request, Some(&mut evidence), control),
+        };
+        let results = match results {
             Err(error) if [ErrorKind::Alignment, ErrorKind::Input].contains(&error.kind) => {
                 Results::None(error)
             }
@@ -181,7 +193,7 @@ impl Study {
     pub fn analysis(&self) -> Option<&Analysis> {
         match &self.results {
             Results::Kernels(analysis) => Some(analysis),
-            Results::Command(_) | Results::None(_) => None,
+            Results::Command(..) | Results::None(_) => None,
         }
     }
 

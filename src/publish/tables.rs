@@ -6,14 +6,16 @@ use arrow_array::RecordBatch;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::csv::Entry;
 use super::curves::Curve;
 use super::dataset::Rows;
 use super::{EnergySource, Results, Study};
 use crate::analysis::describe::describe;
 use crate::analysis::energy::{Figures, Kernel, Region};
 use crate::analysis::pipeline::analyze::Analysis;
+use crate::analysis::pipeline::corrected;
 use crate::analysis::pipeline::summarize::Summary;
-use crate::analysis::sensors::{Meter, SensorEnergy, Series};
+use crate::analysis::sensors::SensorEnergy;
 use crate::formats::Phases;
 use crate::model::tables::table::{self, ModelTable, Piece, workload_of};
 use crate::signal::{Code, Column, Control, Diagnostics, Result, Source, seconds_between};
@@ -31,6 +33,7 @@ pub struct Tables {
     calls: Rows,
     kernels: Rows,
     totals: Rows,
+    sensors: Rows,
     pieces: Vec<Piece>,
     /// For the splits, where there is no model table.
     workloads: BTreeSet<String>,
@@ -53,6 +56,7 @@ fn labelled<'a>(
     study: &Study,
     [kind, name, channel]: [&str; 3],
     source: EnergySource,
+    is_summable: bool,
 ) -> &'a mut Rows {
     rows.next_row()
         .text("capture", "Its folder in `captures`", &*study.name)
@@ -61,6 +65,11 @@ fn labelled<'a>(
         .text("source", "meter, corrected sensor, raw sensor or model", source.name())
         .text("channel", "The power that it comes from", channel)
         .flag("simulated", "Whether it is no measurement of hardware", study.is_simulated())
+        .flag(
+            "summable",
+            "Whether it is among the rows of this table that add up with no energy counted twice",
+            is_summable,
+        )
 }
 
 fn add_energy(
@@ -116,6 +125,15 @@ fn add_sensor<'a>(rows: &'a mut Rows, duration_s: f64, it: &SensorEnergy) -> &'a
 fn add_call(rows: &mut Rows, call: &Region, samples: &str) {
     let window = call.window;
     rows.count("loops", "The kernel's loop count", call.loops)
+        .count("process", "The id of the process that named a region", call.process)
+        .text("device", "The card that it ran on, if that is known", call.device.as_deref())
+        .text("parameters", "Its settings, as JSON", &*json!(call.parameters).to_string())
+        .number(
+            "share",
+            "",
+            "Its part of the window's energy, where others of its name ran at once",
+            call.share,
+        )
         .number("start_s", "s", "On the common axis", call.start_s)
         .text(
             "left_out",
@@ -150,18 +168,14 @@ fn add_call(rows: &mut Rows, call: &Region, samples: &str) {
         );
 }
 
-fn add_kernel(rows: &mut Rows, kernel: &Kernel) {
+fn add_kernel(rows: &mut Rows, kernel: &Kernel, workload: &str) {
     rows.number(
         "repeat_u95_j",
         "J",
         "The part of u95_j that is the calls' scatter",
         kernel.figures.repeat_u95_j,
     )
-    .text(
-        "workload",
-        "The name without its swept numbers",
-        &*workload_of(&kernel.name, &kernel.parameters),
-    )
+    .text("workload", "The name without its swept numbers", workload)
     .text("method", "difference (2N loops less N) or mean", words(kernel.method).as_deref())
     .count("loops", "The loops that the figures are for", kernel.loops)
     .count("calls", "Its calls", Some(kernel.calls))
@@ -226,12 +240,12 @@ fn model_rows(table: &Phases, splits: &[(String, &str)], source: EnergySource) -
 impl Study {
     /// That of the kernels' figures, or of a command's first total.
     pub fn source(&self) -> EnergySource {
-        match (&self.results, self.evidence.aligned.first()) {
-            (Results::Command(summary), _) => {
+        match &self.results {
+            Results::Command(summary, _) => {
                 sensor_source(summary.totals.first().map(|it| &it.energy))
             }
-            (_, Some((power, _))) => self.source_of(power),
-            (_, None) => EnergySource::Meter,
+            Results::Kernels(analysis) => self.source_of(&analysis.powers[0]),
+            Results::None(_) => EnergySource::Meter,
         }
     }
 
@@ -241,12 +255,6 @@ impl Study {
         let Ok([first_ns, last_ns]) = capture.extent_ns(power.stream) else {
             return Ok((0.0, None));
         };
-        if curve.is_counter {
-            let series =
-                Series { source: capture, stream: power.stream, channel: power.rails[0].channel };
-            let energy = Meter::new(series, None, (first_ns, last_ns), 0.0)?.channel.energy;
-            return Ok((seconds_between(first_ns, last_ns), energy.energy_j));
-        }
         let name = if power.is_direct() { &power.rails[0].name } else { "power" };
         let known = self.info.streams.get(power.stream).and_then(|it| {
             Some((
@@ -256,6 +264,9 @@ impl Study {
         });
         known.map_or_else(
             || {
+                if curve.is_counter {
+                    return Ok((seconds_between(first_ns, last_ns), None));
+                }
                 let info =
                     describe(capture, power.stream, Some(power), first_ns..=last_ns, control)?;
                 Ok((info.duration_s - info.gaps_s, info.channels.last().and_then(|it| it.energy_j)))
@@ -274,12 +285,15 @@ pub fn sensor_source(energy: Option<&SensorEnergy>) -> EnergySource {
 
 impl Tables {
     fn add_analysis(&mut self, study: &Study, analysis: &Analysis) -> Result<()> {
-        let (source, channel) = (study.source(), analysis.power.join(" + "));
-        let columns = study.evidence.aligned.iter().map(|it| study.column_of(&it.0));
+        let (source, channel) = (study.source_of(&analysis.powers[0]), analysis.power.join(" + "));
+        let columns = analysis.powers.iter().map(|power| study.column_of(power));
         let samples = columns.collect::<Result<Vec<_>>>()?.join(" + ");
         for (kind, kernels, calls) in analysis.layers() {
+            // The other kinds lie within the calls.
+            let is_summable = kind == "call";
             for call in calls {
-                let rows = labelled(&mut self.calls, study, [kind, &call.name, &channel], source);
+                let labels = [kind, &call.name, &channel];
+                let rows = labelled(&mut self.calls, study, labels, source, is_summable);
                 add_call(
                     add_figures(rows, Some(call.duration_s), &call.figures, analysis),
                     call,
@@ -287,43 +301,69 @@ impl Tables {
                 );
             }
             for kernel in kernels {
-                let rows =
-                    labelled(&mut self.kernels, study, [kind, &kernel.name, &channel], source);
-                add_kernel(add_figures(rows, kernel.duration_s, &kernel.figures, analysis), kernel);
+                let labels = [kind, &kernel.name, &channel];
+                let rows = labelled(&mut self.kernels, study, labels, source, is_summable);
+                let workload = study
+                    .choices
+                    .workload
+                    .clone()
+                    .unwrap_or_else(|| workload_of(&kernel.name, &kernel.parameters));
+                add_kernel(
+                    add_figures(rows, kernel.duration_s, &kernel.figures, analysis),
+                    kernel,
+                    &workload,
+                );
+                self.workloads.extend(is_summable.then_some(workload));
             }
         }
-        self.workloads
-            .extend(analysis.kernels.iter().map(|it| workload_of(&it.name, &it.parameters)));
-        self.pieces.push(table::of_kernels(&study.capture, analysis)?.measured_by(source));
         Ok(())
     }
 
     fn add_summary(&mut self, study: &Study, summary: &Summary) {
-        for (kind, name, channel, duration_s, energy) in summary.all_energies() {
+        let workload = study.choices.workload.as_ref().unwrap_or(&study.name);
+        for Entry { kind, name, channel, duration_s, calls, energy } in summary.all_energies() {
+            let is_summable = kind == "total";
             let kind = if ["total", "channel"].contains(&kind) { "command" } else { kind };
-            let rows = labelled(
-                &mut self.kernels,
-                study,
-                [kind, name, channel],
-                sensor_source(Some(energy)),
-            );
+            let source = sensor_source(Some(energy));
+            let rows =
+                labelled(&mut self.sensors, study, [kind, name, channel], source, is_summable);
             add_above_idle(
                 add_sensor(rows, duration_s, energy),
                 energy.above_baseline_j,
                 energy.above_baseline_u95_j,
             )
-            .text("workload", "The name without its swept numbers", &*study.name);
+            .count("calls", "The occurrences or launches that it is the sum of", Some(calls))
+            .text(
+                "workload",
+                "The name that the capture shares with its repeats",
+                &**workload,
+            );
         }
-        self.workloads.insert(study.name.clone());
+        self.workloads.insert(workload.clone());
         self.pieces.extend(
-            table::of_command(&study.name, summary, None)
+            table::of_command([workload, &study.name], summary, None)
                 .ok()
                 .map(|it| it.measured_by(study.source())),
         );
     }
 
     pub fn add(&mut self, study: &Study, control: &Control) -> Result<()> {
+        let summed = match &study.results {
+            Results::Kernels(analysis) | Results::Command(_, Some(analysis)) => {
+                analysis.powers.clone()
+            }
+            _ => corrected::powers(
+                &study.capture,
+                study.choices.power.as_deref(),
+                study.circuit.as_ref(),
+                &[],
+            )
+            .unwrap_or_default(),
+        };
         for curve in study.curves()? {
+            let is_summable = summed
+                .iter()
+                .any(|it| it.stream == curve.power.stream && it.address == curve.power.address);
             let (duration_s, energy_j) = study.whole(&curve, control)?;
             let name = &study.capture.contents().streams[curve.power.stream].name;
             labelled(
@@ -331,18 +371,26 @@ impl Tables {
                 study,
                 ["recording", name, &curve.power.address],
                 curve.source,
+                is_summable,
             )
             .number("duration_s", "s", "The time that was recorded", duration_s)
             .number(
                 "energy_j",
                 "J",
-                "The integral over that time, without missing values",
+                "The integral over that time; a sensor's brief gaps are bridged",
                 energy_j,
             );
         }
         match &study.results {
-            Results::Kernels(analysis) => self.add_analysis(study, analysis)?,
-            Results::Command(summary) => self.add_summary(study, summary),
+            Results::Kernels(analysis) => {
+                self.add_analysis(study, analysis)?;
+                self.pieces
+                    .push(table::of_kernels(&study.capture, analysis)?.measured_by(study.source()));
+            }
+            Results::Command(summary, analysis) => {
+                analysis.iter().try_for_each(|analysis| self.add_analysis(study, analysis))?;
+                self.add_summary(study, summary);
+            }
             Results::None(_) => {}
         }
         Ok(())
@@ -395,10 +443,15 @@ impl Tables {
             ("tables/totals", "Each power's energy over its whole recording", self.totals),
             (
                 "tables/kernels",
-                "A row for each kernel, or for each sensor of a monitored command",
+                "A row for each kernel, region or command: the mean of its calls",
                 self.kernels,
             ),
-            ("tables/calls", "A row for each call", self.calls),
+            ("tables/calls", "A row for each call or occurrence", self.calls),
+            (
+                "tables/sensors",
+                "A monitored command and its regions on each sensor and total",
+                self.sensors,
+            ),
             ("tables/model-table", "Power beside counters and state, to fit models on", model),
             ("tables/splits", "Whole workloads to train, validate and test on", split_rows),
         ];

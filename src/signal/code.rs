@@ -93,6 +93,7 @@ codes! {
     Unconfirmed: Warning, "Lengthen the markers' chips, or the pauses around the calls.";
     Unsettled: Warning, "Warm the card up first, or use `--settled-only`.";
     Overlapping: Warning, "Synchronize between the events, so that each has its own time.";
+    Concurrent: Note, "Run them one at a time to know what each costs alone.";
     TooBrief: Warning, "Make it last longer, run it in bursts, or use a faster instrument.";
     TailCut: Warning, "Record for longer after the work.";
     UnlistedWork: Warning, "Stop other work on the card, or list it among the events.";

@@ -42,6 +42,9 @@ pub struct EventDetails {
     pub loops: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub device: Option<String>,
+    /// The id of the process that named a region.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub process: Option<u32>,
     /// The configuration's position in the plan.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub step: Option<u32>,

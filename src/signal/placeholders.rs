@@ -140,6 +140,13 @@ impl Placeholders {
     }
 }
 
+/// Whether a column of watts is named as a limit, and so is no power.
+pub fn is_limit(name: &str) -> bool {
+    name.to_lowercase()
+        .split(|it: char| !it.is_alphanumeric())
+        .any(|word| LIMIT_WORDS.contains(&word))
+}
+
 /// A power, and the columns of its log that state its limit.
 #[derive(Debug, Clone)]
 pub struct Limited {
@@ -156,11 +163,10 @@ impl Limited {
         for (number, channel) in channels.enumerate().filter(|(_, channel)| channel.is_in("W")) {
             let name = channel.name.to_lowercase();
             let mut words = Vec::from_iter(name.split(|it: char| !it.is_alphanumeric()));
-            let is_limit = words.iter().any(|word| LIMIT_WORDS.contains(word));
             words.retain(|word| {
                 !word.is_empty() && !LIMIT_WORDS.contains(word) && !GENERAL_WORDS.contains(word)
             });
-            if is_limit { &mut limits } else { &mut powers }.push((number, words.join(" ")));
+            if is_limit(&name) { &mut limits } else { &mut powers }.push((number, words.join(" ")));
         }
         let limited = |(power, device): (usize, String)| {
             let own =

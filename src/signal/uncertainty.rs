@@ -58,14 +58,12 @@ impl Uncertainty {
         self
     }
 
-    /// That of the sum of two values.
+    /// That of a multiple of the value.
     #[must_use]
-    pub fn plus(mut self, other: &Self) -> Self {
-        other
-            .terms
-            .iter()
-            .for_each(|it| self.add_term(&it.source, it.contribution, it.distribution));
-        self
+    pub fn scaled(&self, factor: f64) -> Self {
+        let mut scaled = self.clone();
+        scaled.terms.iter_mut().for_each(|term| term.contribution *= factor);
+        scaled
     }
 
     pub fn terms(&self) -> impl Iterator<Item = (&str, f64, Distribution)> {

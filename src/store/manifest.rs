@@ -42,6 +42,9 @@ pub struct StoredStream {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Started {
     pub name: String,
+    /// The same for its repeats: 16 bits of a hash of its words, too few to give a secret away.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fingerprint: Option<String>,
     pub start_ns: i64,
     pub end_ns: Option<i64>,
 }

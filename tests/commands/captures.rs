@@ -154,7 +154,7 @@ fn files_of_format_1_still_open() {
 fn events_can_be_added_to_a_capture_once() {
     let folder = Campaign { kernels: 2, ..Campaign::clean(1) }.tables().import();
     folder.json("import daq.csv --out later");
-    folder.refuses("analyze later", &["add-events"]);
+    folder.refuses("analyze later --align markers", &["add-events"]);
     folder.write("bad.csv", folder.read("events.csv") + "kernel,k,,9,1\n");
     folder.refuses("add-events later bad.csv", &["ends before"]);
     assert_eq!(folder.json("add-events later events.csv")["events"]["marker"], 41);

@@ -7,6 +7,7 @@ mod budget;
 mod captures;
 mod circuit;
 mod energy;
+mod engine;
 mod expansion;
 mod faults;
 mod import;
@@ -25,6 +26,7 @@ mod probes;
 #[cfg(target_os = "linux")]
 mod profilers;
 mod publish;
+mod released;
 mod run;
 mod secrets;
 mod sensor;

@@ -36,6 +36,9 @@ use crate::signal::{
     seconds_between, to_ns,
 };
 
+/// The most by which a computer's clock runs fast or slow.
+pub const MAX_HOST_DRIFT: f64 = 500e-6;
+
 /// The share of the landmarks in recorded time that must be found.
 const MIN_FOUND_SHARE: f64 = 0.9;
 
@@ -80,6 +83,8 @@ pub struct Timeline<'a> {
     pub events: Vec<Timed<'a>>,
     /// Where the run went on after an interruption.
     resumes: Vec<&'a Event>,
+    /// Where the events are taken to be on the power's own clock, the standard error of that.
+    pub assumed_clock_s: Option<f64>,
 }
 
 impl<'a> Timeline<'a> {
@@ -103,7 +108,7 @@ impl<'a> Timeline<'a> {
             timed.push(Timed { event, start_s, end_s, room_before_s, room_after_s: f64::INFINITY });
             busy_until_s = busy_until_s.max(end_s);
         }
-        Self { origin_ns, events: timed, resumes }
+        Self { origin_ns, events: timed, resumes, assumed_clock_s: None }
     }
 
     /// An event that lies within others, and so has no idle time that is surely its own.

@@ -10,7 +10,12 @@ use crate::signal::{
 impl<'a> Timeline<'a> {
     /// The events of each sitting, with this timeline's origin.
     pub fn sittings(&self) -> Vec<Self> {
-        let empty = |_| Self { origin_ns: self.origin_ns, events: Vec::new(), resumes: Vec::new() };
+        let empty = |_| Self {
+            origin_ns: self.origin_ns,
+            events: Vec::new(),
+            resumes: Vec::new(),
+            ..*self
+        };
         let mut sittings: Vec<Self> = (0..=self.resumes.len()).map(empty).collect();
         for timed in &self.events {
             let number = self.resumes.partition_point(|it| it.start_ns <= timed.event.start_ns);

@@ -1,10 +1,10 @@
 //! Alignment by timestamps alone, for a sensor that the target itself read.
 
 use super::{ClockMap, Placement, Search};
-use crate::signal::{Error, Result, seconds_between, to_ns};
+use crate::signal::{Error, Result, Ties, seconds_between, to_ns};
 
 pub(super) fn place(Search { trace, timeline, .. }: &Search<'_>) -> Result<Placement> {
-    let ties = trace.ties().ok_or_else(|| {
+    let ties = trace.ties().or(timeline.assumed_clock_s.map(|_| Ties(&[]))).ok_or_else(|| {
         Error::input(
             format!(
                 "{} has a clock of its own, which is not tied to the target's",
@@ -23,7 +23,8 @@ pub(super) fn place(Search { trace, timeline, .. }: &Search<'_>) -> Result<Place
     let clock = ClockMap::through(
         point(0.0),
         point(end_s),
-        trace.resolution_s / if trace.is_corrected() { 4.0 } else { 3_f64.sqrt() },
+        (trace.resolution_s / if trace.is_corrected() { 4.0 } else { 3_f64.sqrt() })
+            .hypot(timeline.assumed_clock_s.unwrap_or(0.0)),
     );
     Ok(Placement { clock, time_constant_s: 0.0, sightings: Vec::new() })
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::CorrectedSensor;
 use super::channels::{all_series, identity, identity_of};
 use crate::analysis::sensor_fit::Correction;
-use crate::analysis::sensors::{Meter, Series};
+use crate::analysis::sensors::{Integrated, Meter, Series};
 use crate::calibration::{SensorCertificate, SensorIdentity};
 use crate::signal::strict_toml::{self, Document, FORMAT};
 use crate::signal::{Code, Diagnostics, Error, Result, Source, Stream, seconds_between};
@@ -180,16 +180,16 @@ impl Certified {
         diagnostics: &mut Diagnostics,
     ) -> Result<Meter<'a>> {
         let series = |(stream, channel)| Series { source: capture, stream, channel };
-        let raw = Meter::new(series(self.raw), None, stretch_ns, 0.0)?.channel;
+        let Meter { channel: raw, whole: raw_whole, .. } =
+            Meter::new(series(self.raw), None, stretch_ns, 0.0)?;
         let mut meter =
             Meter::new(series((self.stream, 0)), Some(self.correction.clone()), stretch_ns, pad_s)?;
         let channel = &mut meter.channel;
         (channel.counter, channel.poll_hz, channel.fresh_hz) =
             (raw.counter, raw.poll_hz, raw.fresh_hz);
-        channel.energy.raw_energy_j = raw.energy.energy_j;
-        if raw.energy.missing.is_some() {
-            channel.energy = raw.energy;
-        }
+        meter.set_whole(raw_whole.and_then(|raw| {
+            meter.whole.clone().map(|whole| Integrated { raw_j: Some(raw.energy_j), ..whole })
+        }));
         self.correction.warn_of_readings(stretch_ns.0, stretch_ns.1, diagnostics);
         Ok(meter)
     }

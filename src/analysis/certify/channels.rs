@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::analysis::coverage::{Coverage, Scope};
 use crate::analysis::energy::{self, Budget};
-use crate::analysis::pipeline::analyze::{add_to_budget, check_power};
+use crate::analysis::pipeline::aligned::{add_to_budget, check_power};
 use crate::analysis::power::Power;
 use crate::analysis::sensor_fit::{Fit, Reference, Updates};
 use crate::analysis::sensors::Series;
@@ -29,7 +29,7 @@ pub fn all_series(capture: &Capture) -> impl Iterator<Item = Series<'_>> {
 }
 
 /// The stream's name may be left out where only one has the channel.
-fn stored<'a>(capture: &'a Capture, address: &str) -> Option<Series<'a>> {
+pub fn stored<'a>(capture: &'a Capture, address: &str) -> Option<Series<'a>> {
     let is_named = |it: &Series<'_>| {
         [&it.address(), &it.about().name].iter().any(|name| name.eq_ignore_ascii_case(address))
     };

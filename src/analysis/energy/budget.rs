@@ -12,6 +12,9 @@ use crate::analysis::power::{Power, Rail, UNPOWERED_BELOW_V, Voltage};
 use crate::calibration::RailCircuit;
 use crate::signal::{Channel, Code, Diagnostics, Distribution, Effect, ErrorTerm, Stream, Summary};
 
+/// Stands for the channel in the names of a summed sensor's errors.
+pub const SENSOR: &str = "sensor";
+
 /// What `u95` rests on, and what it leaves out.
 #[derive(Debug, Clone, Default, Serialize)]
 #[non_exhaustive]
@@ -211,6 +214,25 @@ impl Budget {
         let stderr_v =
             circuit.resistance_stderrs_ohm.iter().map(at_edge_v).fold(mean_stderr_v, f64::hypot);
         self.add_measured(&name, Term::Circuit, as_gain(stderr_v));
+    }
+
+    /// Adds a sensor as a rail. Like sensors may all err the same way, so errors of one name are one
+    /// source. Each allowance is a limit, as a share of the energy.
+    pub fn add_sensor(&mut self, address: &str, channel: &Channel, allowances: &[(&str, f64)]) {
+        let rail = self.rail_names.len();
+        self.rail_names.push(address.to_owned());
+        let offset = |watts| Change::Offset { rail, watts };
+        self.add_errors(SENSOR, &channel.errors, &channel.unknown_errors, offset);
+        for &(name, share) in allowances {
+            let source = Source {
+                name: name.to_owned(),
+                term: Term::of(name, Some(Effect::Gain)),
+                distribution: Distribution::Rectangular,
+                is_checked: true,
+            };
+            // A rectangular term's 95% point lies at 0.95 of its limit.
+            self.add(source, Change::Gain { rail, share: share / (0.95 * 3_f64.sqrt()) });
+        }
     }
 
     /// Adds a stream's rails. `levels` are its channels'.

@@ -23,7 +23,7 @@ const LAG_DOUBT: f64 = 0.1;
 const FEW_SAMPLES: f64 = 4.0;
 
 /// A built-in sensor may not have looked at all during a call of fewer fresh values than this.
-const MIN_SENSOR_VALUES: f64 = 2.0;
+pub const MIN_SENSOR_VALUES: f64 = 2.0;
 
 /// Why a call does not count towards its kernel.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -59,6 +59,8 @@ pub enum Flag {
     Brief,
     /// The card reported a power, thermal or hardware slowdown during it or next to it.
     Throttled,
+    /// Others of its name ran at once, and each moment's energy is split equally among them.
+    Concurrent,
 }
 
 /// How far before and after an event its energy may lie, given room.
@@ -152,11 +154,27 @@ pub struct Call<'a> {
     pub window: Option<Window>,
     pub left_out: Option<LeftOut>,
     pub flags: Vec<Flag>,
+    /// Its part of the energy in its window.
+    pub share: f64,
     /// How far its tail reaches beyond a recording that holds the call itself.
     cut_tail_s: f64,
 }
 
 impl<'a> Call<'a> {
+    pub fn new(timed: Timed<'a>, start_s: f64, duration_s: f64) -> Self {
+        Self {
+            timed,
+            start_s,
+            duration_s,
+            measured: None,
+            window: None,
+            left_out: None,
+            flags: Vec::new(),
+            share: 1.0,
+            cut_tail_s: 0.0,
+        }
+    }
+
     /// `position` is the event's in the timeline.
     pub fn measure(
         alignment: &Alignment<'_>,
@@ -169,16 +187,7 @@ impl<'a> Call<'a> {
         let (trace, placement) = alignment.span_at(middle_s);
         let (start_s, end_s) = timed.on_trace_s(&placement.clock);
         let duration_s = end_s - start_s;
-        let mut call = Self {
-            timed,
-            start_s,
-            duration_s,
-            measured: None,
-            window: None,
-            left_out: None,
-            flags: Vec::new(),
-            cut_tail_s: 0.0,
-        };
+        let mut call = Self::new(timed, start_s, duration_s);
         // Timestamps jitter, so events that adjoin may seem to overlap a little.
         let overlap_s = -timed.room_before_s.min(timed.room_after_s);
         call.flags.extend(
@@ -414,6 +423,11 @@ pub fn warn(calls: &[Call<'_>], noun: &str, diagnostics: &mut Diagnostics) {
             Flag::Overlaps,
             Code::Overlapping,
             "overlap other events, so some energy is counted more than once",
+        ),
+        (
+            Flag::Concurrent,
+            Code::Concurrent,
+            "ran at once with others of their name, and each has an equal share of that time",
         ),
         (Flag::Brief, Code::TooBrief, "last only a few samples, so their energies are rough"),
     ] {

@@ -77,6 +77,11 @@ pub struct Kernel {
     pub per_launch: Option<PerUnit>,
     /// The energy of all its calls together, if each was measured. Profiled ones do not count.
     pub total_energy_j: Option<f64>,
+    /// The figures of that sum.
+    #[serde(skip)]
+    pub(crate) total: Option<Box<Figures>>,
+    #[serde(skip)]
+    pub(crate) total_duration_s: f64,
     /// For the user's own kernel, whether its buffers stayed in the L2 cache.
     pub cache: Option<Cache>,
     /// The card's clocks, temperature and counters during its calls, and those of a profiler.
@@ -127,6 +132,24 @@ fn combine(
     let scatter =
         if repeated { Scatter::Observed(&observed) } else { Scatter::Modelled(&modelled) };
     Some((amounts.duration_s, Figures::new(&amounts, budget, &scatter, &shared)))
+}
+
+/// The sum of the calls, if each was measured. How they vary is no error of their sum.
+fn total(calls: &[&Call<'_>], budget: &Budget) -> Option<Figures> {
+    let counted = Vec::from_iter(calls.iter().filter(|call| !call.timed.event.details.profiled));
+    let first = counted.first()?.measured.as_ref()?;
+    let mut amounts = first.amounts.zeroed();
+    let mut shared = vec![amounts.clone(); first.shared.len()];
+    let mut random = Vec::new();
+    for call in counted {
+        let measured = call.measured.as_ref()?;
+        let count = call.timed.event.details.burst.map_or(1.0, |burst| burst.calls.into());
+        amounts = amounts.plus(count, &measured.amounts);
+        shared =
+            shared.into_iter().zip(&measured.shared).map(|(sum, it)| sum.plus(count, it)).collect();
+        random.extend(measured.random.iter().map(|error| error.zeroed().plus(count, error)));
+    }
+    Some(Figures::new(&amounts, budget, &Scatter::Modelled(&random), &shared))
 }
 
 fn kernel(calls: &[&Call<'_>], budget: &Budget, diagnostics: &mut Diagnostics) -> Kernel {
@@ -192,6 +215,7 @@ fn kernel(calls: &[&Call<'_>], budget: &Budget, diagnostics: &mut Diagnostics) -
                 .map(|call| count(call.timed.event.details.work.as_deref()?)),
         )
     };
+    let total = total(calls, budget).map(Box::new);
     Kernel {
         name: name.clone(),
         parameters,
@@ -203,14 +227,15 @@ fn kernel(calls: &[&Call<'_>], budget: &Budget, diagnostics: &mut Diagnostics) -
         per_launch: per_unit(|work| work.launches.map(|launches| launches as f64)),
         budget: figures.budget().map(BudgetTable::without_sources),
         figures,
-        total_energy_j: calls
+        total_energy_j: total.as_ref().and_then(|total| total.energy_j),
+        total,
+        total_duration_s: calls
             .iter()
             .filter(|call| !call.timed.event.details.profiled)
             .map(|call| {
-                Some(
-                    call.measured.as_ref()?.amounts.total_j()
-                        * call.timed.event.details.burst.map_or(1.0, |it| it.calls.into()),
-                )
+                let each_s =
+                    call.measured.as_ref().map_or(call.duration_s, |it| it.amounts.duration_s);
+                each_s * call.timed.event.details.burst.map_or(1.0, |burst| burst.calls.into())
             })
             .sum(),
         cache: first.details.work.as_ref().and_then(|work| work.cache),

@@ -1,4 +1,5 @@
-//! Energy per call and per kernel (Suda and Ren, section IV-C), each with its uncertainty.
+//! The energy engine: a power source and some intervals give each interval's energy, and each
+//! name's (Suda and Ren, section IV-C), with one budget of uncertainty.
 
 mod amounts;
 mod budget;
@@ -6,31 +7,37 @@ mod calls;
 mod figures;
 mod idle;
 mod kernels;
+mod overlap;
+mod sensed;
 mod settling;
+mod source;
 mod table;
 mod terms;
 mod work;
 
-pub use budget::{Budget, ChannelLevel, UncertaintyNotes};
+pub use budget::{Budget, ChannelLevel, SENSOR, UncertaintyNotes};
 pub use calls::{Flag, LeftOut};
 pub use figures::{Figures, RailShare};
 pub use kernels::{Kernel, LeftOutCounts, Method};
+pub use sensed::SensorSum;
+pub use source::{PowerSource, between};
 pub use table::{BudgetLine, BudgetTable, Ratio};
 pub use work::PerUnit;
 
 use rayon::prelude::*;
 use serde::Serialize;
+use serde_json::{Map, Value};
 
 use self::amounts::Amounts;
 use self::calls::{Call, Window};
 use self::figures::Scatter;
-use self::idle::{Idle, Level};
-use super::align::{Alignment, Timed, Timeline};
-use super::parallel::along;
+use self::idle::Level;
+use self::overlap::Overlaps;
+use super::align::Timeline;
 use super::power::PerRail;
-use crate::signal::{Code, Control, Diagnostics, Event, KERNEL, Result, seconds_between};
+use crate::signal::{Code, Control, Diagnostics, Event, KERNEL, Result};
 
-/// One call of a kernel.
+/// One call of a kernel, or one occurrence of a region.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Region {
@@ -38,6 +45,14 @@ pub struct Region {
     pub name: String,
     /// Its loop count, if the event gave one.
     pub loops: Option<u64>,
+    /// The settings that it ran under.
+    pub parameters: Map<String, Value>,
+    /// The id of the process that named it, if that is known.
+    pub process: Option<u32>,
+    /// The card that it ran on, if that is known.
+    pub device: Option<String>,
+    /// Its part of the energy in its time: below 1 where others of its name ran at once.
+    pub share: f64,
     /// On the power stream's time axis.
     pub start_s: f64,
     /// On the same axis.
@@ -96,30 +111,9 @@ pub fn expected(budget: &Budget, rails_w: &[f64], duration_s: f64, stderr_j: f64
     Figures::new(&amounts, budget, &Scatter::Modelled(&[error]), &[])
 }
 
-/// Sums the rails of the streams. Each event comes with its place in the timeline.
-fn measure_calls<'a>(
-    streams: &[(&Alignment<'_>, Idle)],
-    events: &[(usize, Timed<'a>)],
-    control: &Control,
-) -> Result<Vec<Call<'a>>> {
-    let mut calls: Vec<Call<'_>> = Vec::new();
-    for (alignment, idle) in streams {
-        let measured = along(events, "integrating", control, |&(position, timed)| {
-            Call::measure(alignment, timed, idle, position)
-        })?;
-        if calls.is_empty() {
-            calls = measured;
-        } else {
-            calls.iter_mut().zip(measured).for_each(|(first, call)| first.join(call));
-        }
-    }
-    Ok(calls)
-}
-
-/// Sums the rails of several aligned streams, on the first one's time axis. `inner` has two lists
-/// of events that lie within the timeline's, each with what they are called.
+/// `inner` has two lists of events that lie within the timeline's, each with what they are called.
 pub fn measure(
-    alignments: &[Alignment<'_>],
+    source: &PowerSource<'_>,
     timeline: &Timeline<'_>,
     inner: [(&str, &[Event]); 2],
     budget: &Budget,
@@ -127,10 +121,6 @@ pub fn measure(
     diagnostics: &mut Diagnostics,
     control: &Control,
 ) -> Result<Energies> {
-    let mut streams = Vec::new();
-    for alignment in alignments {
-        streams.push((alignment, Idle::measure(alignment, timeline, diagnostics, control)?));
-    }
     let kernels: Vec<_> = timeline
         .events
         .iter()
@@ -138,34 +128,33 @@ pub fn measure(
         .enumerate()
         .filter(|(_, timed)| timed.event.kind == KERNEL)
         .collect();
-    let mut calls = measure_calls(&streams, &kernels, control)?;
-    if !alignments[0].main().0.is_sensor() {
+    let mut calls = source.calls(&kernels, control)?;
+    if source.is_instrument() {
         calls::refuse_falling_rail(&calls, budget)?;
     }
     settling::flag_unsettled(&mut calls, settled_only, diagnostics);
-    let (between, cold) =
-        streams.iter().map(|(_, idle)| (idle.between.clone(), idle.cold.clone())).unzip();
-
-    let level = |levels: Vec<Option<Level>>| {
-        let levels: Vec<Level> = levels.into_iter().collect::<Option<_>>()?;
-        let watts: PerRail =
-            levels.iter().flat_map(|level| level.rails_w.iter().copied()).collect();
+    let level = |level: Option<Level>| {
+        let Level { rails_w: watts, stderr_w } = level?;
         let one_second = Amounts {
             duration_s: 1.0,
             above_idle_j: PerRail::from_elem(0.0, watts.len()),
             energy_j: watts,
         };
         let mut error = one_second.zeroed();
-        error.energy_j[0] = levels.iter().map(|level| level.stderr_w.powi(2)).sum::<f64>().sqrt();
+        error.energy_j[0] = stderr_w;
         let figures = Figures::new(&one_second, budget, &Scatter::Modelled(&[error]), &[]);
         figures.power_w.zip(figures.power_u95_w)
     };
-    let ((power_w, u95_w), (cold_power_w, cold_u95_w)) =
-        (level(between).unzip(), level(cold).unzip());
-    let origin_s = seconds_between(0, alignments[0].main().0.origin_ns);
+    let [(power_w, u95_w), (cold_power_w, cold_u95_w)] =
+        source.idle_levels().map(|it| level(it).unzip());
+    let origin_s = source.origin_s();
     let region = |call: &Call<'_>| Region {
         name: call.timed.event.name.clone(),
         loops: call.timed.event.details.loops,
+        parameters: call.timed.event.details.parameters.clone(),
+        process: call.timed.event.details.process,
+        device: call.timed.event.details.device.clone(),
+        share: call.share,
         start_s: origin_s + call.start_s,
         duration_s: call.duration_s,
         figures: call.figures(budget),
@@ -192,8 +181,10 @@ pub fn measure(
                 timed,
             )
         });
-        measure_calls(&streams, &placed.collect::<Vec<_>>(), control)
-            .map(|calls| layer(noun, &calls))
+        let mut calls = source.calls(&placed.collect::<Vec<_>>(), control)?;
+        let overlaps = Overlaps::of(events);
+        overlaps.split(&mut calls, &source.energies_j(&overlaps.pieces_ns, timeline)?);
+        Result::<Layer>::Ok(layer(noun, &calls))
     });
     let empty = calls.kernels.iter().filter(|kernel| kernel.figures.energy_j.is_none()).count();
     if empty > 0 {

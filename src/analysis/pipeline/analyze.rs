@@ -1,3 +1,5 @@
+//! A capture's energies: which power and intervals are meant, and what the engine gives for them.
+
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -5,41 +7,43 @@ use serde_json::{Map, Value};
 
 use super::circuit::chosen_circuit;
 use super::corrected;
-use super::kernel_details::{Layers, add_states};
+use super::layers::{Layers, calls_of_regions};
+use super::states::add_states;
 use crate::analysis::align::evidence::{Evidence, StreamTie};
-use crate::analysis::align::{
-    AlignOn, Alignment, MIN_SAMPLES_PER_CHIP, Sighting, Timed, Timeline, identifies_run,
-};
+use crate::analysis::align::{AlignOn, Timeline};
 use crate::analysis::certify::CorrectedSensor;
 use crate::analysis::certify::certified::Certified;
-use crate::analysis::coverage::{Coverage, warn_of_half_rails, warn_of_sensor_mismatch};
-use crate::analysis::energy::{
-    self, Budget, ChannelLevel, Energies, IdlePower, Kernel, Layer, Region, UncertaintyNotes,
-};
+use crate::analysis::coverage::{Coverage, warn_of_sensor_mismatch};
+use crate::analysis::energy::{Energies, IdlePower, Kernel, Layer, Region, UncertaintyNotes};
 use crate::analysis::piece_cache::Room;
-use crate::analysis::power::{Power, Rail, check_polarity, warn_of_range};
-use crate::analysis::quantisation;
-use crate::analysis::trace::Trace;
-use crate::calibration::Drifts;
+use crate::analysis::power::Power;
+use crate::analysis::sensors::Series;
+use crate::calibration::Circuit;
 use crate::signal::{
-    ClockTie, Code, Control, Diagnostics, Error, ErrorKind, KERNEL, MARKER, Result, Source,
-    Summary, TRACED, seconds_between, to_ns,
+    Code, Control, Diagnostics, Error, ErrorKind, Event, KERNEL, MARKER, REGION, Result, Source,
+    TRACED, Ties, to_ns,
 };
-use crate::store::{Attachment, Capture, Inputs};
+use crate::store::{Capture, Inputs};
 
-/// The most by which a computer's clock runs fast or slow.
-const MAX_HOST_DRIFT: f64 = 500e-6;
+/// The name of the one call of a capture that has none of its own.
+pub const RECORDING: &str = "recording";
+
+/// Two programs' timestamps of one moment have been seen 50 ms apart, on one machine.
+const ASSUMED_CLOCK_S: f64 = 0.05;
+
+/// Keeps a whole recording inside its samples, whatever the rounding of its times.
+const ROUNDING_NS: i64 = 2;
 
 /// What [`analyze`] analyses, and how.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Analyze {
-    /// A capture with events.
+    /// Any capture. Without events, its whole recording is one call.
     pub capture: PathBuf,
     /// A circuit for rails whose voltage was not measured, in place of the capture's own.
     pub circuit: Option<PathBuf>,
-    /// The power's address; by default `power`, the sum of the card's rails, or the card's own
-    /// sensor in a capture with no instrument.
+    /// The power's address; by default `power`, the sum of the card's rails, or in a capture
+    /// with no instrument the sum of the job's cards by their own sensors.
     pub power: Option<String>,
     /// By default markers where there are any, and otherwise the clock for a built-in sensor and
     /// edges for an instrument.
@@ -80,6 +84,9 @@ pub(crate) struct Choices {
     pub measured_by: Option<crate::publish::EnergySource>,
     /// Its names are aliases, which say nothing beyond the dataset.
     pub anonymous: bool,
+    /// Of a monitored command: the name that it shares with its repeats.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workload: Option<String>,
 }
 
 impl Choices {
@@ -98,7 +105,7 @@ impl Choices {
 }
 
 /// The markers, in the order of their events.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Default, Serialize)]
 #[non_exhaustive]
 pub struct Markers {
     /// Marker events.
@@ -184,164 +191,8 @@ pub struct Analysis {
     pub diagnostics: Diagnostics,
     #[serde(skip)]
     pub(crate) inputs: Inputs,
-}
-
-fn markers(
-    alignment: &Alignment<'_>,
-    timeline: &Timeline<'_>,
-    on: AlignOn,
-    diagnostics: &mut Diagnostics,
-) -> Markers {
-    let expected = timeline.of_kind(MARKER).count();
-    let sightings =
-        if on == AlignOn::Markers { alignment.sightings() } else { vec![Sighting::Lost; expected] };
-    let origin_s = seconds_between(0, alignment.main().0.origin_ns);
-    let found = sightings.iter().map(|sighting| match *sighting {
-        Sighting::Found { start_s, correlation } => (Some(origin_s + start_s), Some(correlation)),
-        Sighting::Missed | Sighting::Lost => (None, None),
-    });
-    let (starts_s, correlations) = found.unzip();
-    let count = |wanted: Sighting| sightings.iter().filter(|&&sighting| sighting == wanted).count();
-    let (lost, missed) = (count(Sighting::Lost), count(Sighting::Missed));
-    let least_s = MIN_SAMPLES_PER_CHIP * alignment.main().0.resolution_s;
-    let is_brief = |(marker, sighting): &(&Timed<'_>, &Sighting)| {
-        **sighting == Sighting::Lost
-            && marker.end_s - marker.start_s < least_s * marker.event.name.len() as f64
-    };
-    let too_brief = timeline.of_kind(MARKER).zip(&sightings).filter(is_brief).count();
-    if lost > too_brief && on == AlignOn::Markers {
-        diagnostics.add(
-            Code::MarkersMissing,
-            format!(
-                "{} of {expected} markers are lost in gaps or outside the recording",
-                lost - too_brief
-            ),
-        );
-    }
-    if missed > 0 {
-        diagnostics.add(
-            Code::MarkersMissing,
-            format!("{missed} of {expected} markers were not found where the trace was recorded"),
-        );
-    }
-    let late_s = |marker: &Timed<'_>| {
-        marker.event.details.edge_error_ns.map(|late_ns| seconds_between(0, late_ns.into()))
-    };
-    let edge_errors_s = timeline.of_kind(MARKER).map(late_s).collect();
-    Markers {
-        expected,
-        found: expected - lost - missed,
-        lost,
-        too_brief,
-        missed,
-        starts_s,
-        correlations,
-        edge_errors_s,
-    }
-}
-
-fn clock(
-    ties: &[ClockTie],
-    alignment: &Alignment<'_>,
-    timeline: &Timeline<'_>,
-    on: AlignOn,
-    diagnostics: &mut Diagnostics,
-) -> Clock {
-    let ((trace, main), first) = (alignment.main(), &alignment.span_at(0.0).1.clock);
-    let middle_s = timeline.events.last().map_or(0.0, |last| last.end_s / 2.0);
-    if main.clock.drift().is_none() && !trace.is_sensor() {
-        diagnostics.add(
-            Code::DriftUnknown,
-            "the alignment rests on one moment of the run, so the clocks' drift is not known and \
-             u95 allows for 2000 ppm",
-        );
-    }
-    // Where in a sample or a lag an edge begins is a matter of model, which no averaging settles.
-    let origin_s =
-        if on == AlignOn::Edges { trace.resolution_s / 2.0 } else { trace.resolution_s / 20.0 };
-    let points = alignment.placed().map(|(_, placement)| placement.found()).sum();
-    let offset_s = seconds_between(timeline.origin_ns, trace.origin_ns) + first.to_trace_s(0.0);
-    if on == AlignOn::Edges && !identifies_run(points, offset_s) {
-        diagnostics.add(
-            Code::WeakMatch,
-            "the clocks are unrelated and the kernels few, so only their lengths show that the \
-             events are this trace's",
-        );
-    }
-    Clock {
-        aligned_on: on,
-        points,
-        offset_s,
-        offset_u95_s: (1.96 * first.stderr_s(0.0)).hypot(origin_s),
-        drift_ppm: main.clock.drift().map(|drift| drift * 1e6),
-        drift_u95_ppm: main.clock.drift_u95().map(|u95| u95 * 1e6),
-        wander_s: main.clock.wander_range_s(),
-        u95_s: 1.96 * alignment.span_at(middle_s).1.clock.stderr_s(middle_s),
-        residual_s: main.clock.observed_scatter_s(),
-        time_constant_s: main.time_constant_s,
-        tie_error_s: ties
-            .iter()
-            .map(|tie| tie.error_ns)
-            .max()
-            .map(|error_ns| seconds_between(0, error_ns)),
-    }
-}
-
-/// Refuses a power that cannot be trusted, and gives its stream's summaries.
-pub(crate) fn check_power(
-    capture: &Capture,
-    power: &Power,
-    diagnostics: &mut Diagnostics,
-) -> Result<Vec<Summary>> {
-    let (stream, summaries) =
-        (&capture.contents().streams[power.stream], capture.summaries(power.stream)?);
-    for channel in power.rails.iter().flat_map(Rail::channels) {
-        check_polarity(stream, channel, &summaries[channel], diagnostics)?;
-        warn_of_range(stream, channel, &summaries[channel], diagnostics);
-        if summaries[channel].present == 0 {
-            let cause = format!(
-                "{} has no values, and {} needs them",
-                stream.address(channel),
-                power.address
-            );
-            return Err(Error::input(
-                cause,
-                "choose another --power, or import again without that rail",
-            ));
-        }
-    }
-    if stream.sensor.as_ref().is_some_and(|sensor| sensor.shared) {
-        diagnostics.add(
-            Code::Shared,
-            format!("{} is shared with other jobs, whose work is included", power.address),
-        );
-    }
-    power.rails.iter().try_for_each(|rail| rail.check_circuit(&summaries))?;
-    warn_of_half_rails(capture.contents(), power, &summaries, diagnostics);
-    Ok(summaries)
-}
-
-pub(crate) fn add_to_budget(
-    budget: &mut Budget,
-    capture: &Capture,
-    power: &Power,
-    summaries: Vec<Summary>,
-    diagnostics: &mut Diagnostics,
-) -> Result<()> {
-    let drifts: Drifts = capture
-        .attachment(Attachment::ZeroDrift)?
-        .map_or_else(|| Ok(Drifts::default()), |it| it.parse())?;
-    let levels = summaries.into_iter().zip(quantisation::standard_errors(capture, power.stream)?);
-    let levels = Vec::from_iter(
-        levels.map(|(summary, quantisation)| ChannelLevel { summary, quantisation }),
-    );
-    budget.add_power(
-        &drifts.bounded(&capture.contents().streams[power.stream]),
-        power,
-        &levels,
-        diagnostics,
-    );
-    Ok(())
+    #[serde(skip)]
+    pub(crate) powers: Vec<Power>,
 }
 
 /// Aligns a capture's events with its power and measures every kernel, or refuses.
@@ -389,133 +240,213 @@ pub(crate) fn inspect_open(
 ) -> Result<Analysis> {
     let mut diagnostics = capture.diagnostics();
     let certified = Certified::all(capture, &request.certificates, &mut diagnostics)?;
-    let capture = &*capture;
-    let (contents, circuit) = (
-        capture.contents(),
-        chosen_circuit(request.circuit.as_deref(), capture, &mut diagnostics)?,
-    );
-    let inputs = request.inputs();
-    let request = Choices::of(request, capture);
-    let events = capture.events()?;
-    let _room = Room::for_events(events.len());
-    let has = |kind| events.iter().any(|event| event.kind == kind);
-    let (has_markers, has_kernels) = (has(MARKER), has(KERNEL) || has(TRACED));
-    if !has_markers && (request.align == Some(AlignOn::Markers) || !has_kernels) {
-        let wanted = if has_kernels { "markers to align on" } else { "kernels or markers" };
-        return Err(Error::input(
-            format!("the capture has no {wanted}"),
-            "add them with `add-events`, or make the capture with `run`",
-        ));
+    let job = Job::new(capture, request, &certified, &mut diagnostics, control)?;
+    let analysis = job.analyze(capture.events()?, evidence, diagnostics)?;
+    Ok(Analysis { inputs: request.inputs(), ..analysis })
+}
+
+/// A capture, ready to be analysed.
+#[derive(Clone)]
+pub(crate) struct Job<'a> {
+    pub capture: &'a Capture,
+    pub choices: Choices,
+    pub certified: &'a [Certified],
+    pub control: &'a Control,
+    circuit: Option<Circuit>,
+}
+
+/// What the engine gave, and what it was given.
+pub(super) struct Found {
+    pub powers: Vec<Power>,
+    /// The cards that they are of.
+    pub uuids: Vec<String>,
+    pub layers: Layers,
+    pub energies: Energies,
+    pub markers: Markers,
+    pub clock: Clock,
+    pub notes: UncertaintyNotes,
+}
+
+impl<'a> Job<'a> {
+    pub fn new(
+        capture: &'a Capture,
+        request: &Analyze,
+        certified: &'a [Certified],
+        diagnostics: &mut Diagnostics,
+        control: &'a Control,
+    ) -> Result<Self> {
+        let circuit = chosen_circuit(request.circuit.as_deref(), capture, diagnostics)?;
+        Ok(Self { capture, choices: Choices::of(request, capture), certified, control, circuit })
     }
-    let (powers, in_use) =
-        corrected::powers(capture, request.power.as_deref(), circuit.as_ref(), &certified)?;
-    let mut measured = Vec::new();
-    for power in &powers {
-        measured
-            .push((check_power(capture, power, &mut diagnostics)?, Trace::spans(capture, power)?));
+
+    /// The time for which all the powers were recorded, on the events' clock.
+    fn whole(&self, powers: &[Power]) -> Result<Event> {
+        let mut whole = Event::new(KERNEL, RECORDING, i64::MIN, i64::MAX);
+        for power in powers {
+            let ties = self.capture.contents().ties_to(power.stream).unwrap_or(Ties(&[]));
+            let [first_ns, last_ns] =
+                self.capture.extent_ns(power.stream)?.map(|it| ties.to_device_ns(it));
+            whole.start_ns = whole.start_ns.max(first_ns.saturating_add(ROUNDING_NS));
+            whole.end_ns = whole.end_ns.min(last_ns.saturating_sub(ROUNDING_NS));
+        }
+        if whole.start_ns >= whole.end_ns {
+            return Err(Error::input(
+                "there are no events, and no time in which the whole power was recorded",
+                "add events with `add-events`, or choose one stream with --power",
+            ));
+        }
+        Ok(whole)
     }
-    let sensor = contents.streams[powers[0].stream].sensor.as_ref();
-    let uuid = sensor.and_then(|sensor| sensor.device.as_ref()).or(contents.device.as_ref());
-    let resolution_s = measured
-        .iter()
-        .flat_map(|(_, traces)| traces)
-        .map(|trace| trace.resolution_s)
-        .fold(0.0, f64::max);
-    let layers = Layers::new(capture, events, uuid, request.device, resolution_s)?;
-    let timeline = Timeline::new(&layers.top);
-    if timeline.events.is_empty() {
-        return Err(Error::input(
-            "no kernel was traced on the measured card",
-            "choose another --power",
-        ));
-    }
-    let on = request.align.unwrap_or(match contents.ties_to(powers[0].stream) {
-        Some(_) if in_use.is_some() => AlignOn::Clock,
-        _ if has_markers => AlignOn::Markers,
-        Some(_) => AlignOn::Clock,
-        None => AlignOn::Edges,
-    });
-    let (mut alignments, mut budget, mut mean_w) = (Vec::new(), None, 0.0);
-    for (power, (summaries, traces)) in powers.iter().zip(measured) {
-        let alignment = match Alignment::new(traces, &timeline, on, &mut diagnostics, control) {
-            Ok(alignment) => alignment,
-            Err(unaligned) => {
-                if let Some(evidence) =
-                    evidence.filter(|_| unaligned.error.kind == ErrorKind::Alignment)
-                {
-                    evidence.show_refusal(power, &unaligned, &timeline, on, control)?;
-                }
-                return Err(unaligned.error);
-            }
+
+    /// Calls are aligned. Without them the whole recording is one, and any regions lie within it.
+    fn find(
+        &self,
+        mut events: Vec<Event>,
+        mut evidence: Option<&mut Evidence>,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<Found> {
+        let Self { capture, choices, .. } = self;
+        let has = |kind| events.iter().any(|event| event.kind == kind);
+        let (has_calls, has_regions) = (has(MARKER) || has(KERNEL) || has(TRACED), has(REGION));
+        if choices.align == Some(AlignOn::Markers) && !has(MARKER) {
+            return Err(Error::input(
+                "the capture has no markers to align on",
+                "add them with `add-events`, or make the capture with `run`",
+            ));
+        }
+        let may_use_clock = choices.align.is_none_or(|on| on == AlignOn::Clock);
+        if let Some(monitored) = capture.manifest().monitored.as_ref().filter(|_| may_use_clock) {
+            return self.of_command(monitored, events, evidence, diagnostics);
+        }
+        let powers = corrected::powers(
+            capture,
+            choices.power.as_deref(),
+            self.circuit.as_ref(),
+            self.certified,
+        )?;
+        let series = |it: &Power| Series {
+            source: *capture,
+            stream: it.stream,
+            channel: it.rails[0].channel,
         };
-        // A sensor has the target's own clock, whatever drift a few slow markers seem to show.
-        let tied_drift = sensor.map(|_| MAX_HOST_DRIFT);
-        let budget = budget
-            .get_or_insert_with(|| Budget::new(tied_drift.or(alignment.main().1.clock.drift())));
-        mean_w += power.mean_w(&summaries);
-        add_to_budget(budget, capture, power, summaries, &mut diagnostics)?;
-        alignments.push(alignment);
+        let is_counter = powers.iter().any(|power| series(power).is_counter());
+        if has_calls && !is_counter {
+            return self.of_aligned(&powers, events, None, evidence, diagnostics);
+        }
+        let whole = self.whole(&powers)?;
+        let ties = capture.contents().ties_to(powers[0].stream);
+        // The sensors' integral knows no second clock.
+        let is_log = powers.iter().all(|power| power.is_direct() && series(power).is_sensor())
+            && ties.is_none_or(|ties| ties.0.is_empty());
+        let is_inside =
+            events.iter().any(|it| whole.start_ns < it.end_ns && it.start_ns < whole.end_ns);
+        if is_counter && !(is_log && (is_inside || events.is_empty())) {
+            return Err(Error::input(
+                format!(
+                    "{} is a counter, which cannot be aligned, and the events are not on its clock",
+                    powers[0].address
+                ),
+                "choose a power in watts with --power",
+            ));
+        }
+        let can_assume = may_use_clock && is_inside;
+        if has_regions
+            && !is_counter
+            && !(can_assume && (is_log || ties.is_some() || choices.align.is_some()))
+        {
+            let mut sought = [calls_of_regions(&events), events.clone()].concat();
+            sought.sort_by_key(|event| event.start_ns);
+            let mut own = diagnostics.clone();
+            match self.of_aligned(&powers, sought, None, evidence.as_deref_mut(), &mut own) {
+                Err(error) if error.kind == ErrorKind::Alignment && can_assume => {
+                    evidence.iter_mut().for_each(|evidence| **evidence = Evidence::default());
+                }
+                found => {
+                    *diagnostics = own;
+                    return found;
+                }
+            }
+        }
+        let is_assumed = (has_calls || has_regions) && ties.is_none();
+        if is_assumed {
+            diagnostics.add(
+                Code::ClockAssumed,
+                format!(
+                    "the events are taken to be on the clock of {}, which nothing confirms",
+                    powers[0].address
+                ),
+            );
+        }
+        if !has_calls {
+            events.retain(|event| event.kind == REGION);
+            events.insert(0, whole.clone());
+        }
+        if is_log {
+            self.of_logs(&powers, &whole, events, evidence, diagnostics)
+        } else {
+            let assumed_clock_s = if is_assumed { ASSUMED_CLOCK_S } else { 0.0 };
+            self.of_aligned(&powers, events, Some(assumed_clock_s), evidence, diagnostics)
+        }
     }
-    if let Some(evidence) = evidence {
-        let inner = layers.regions.iter().chain(&layers.traced);
-        evidence.show_alignments(contents, &alignments, &timeline, inner, on, control)?;
-    }
-    let (budget, mut coverage) = (
-        budget.unwrap_or_else(|| Budget::new(None)),
-        Coverage::of(capture, &powers, circuit.as_ref(), &mut diagnostics)?,
-    );
-    if coverage.complete == Some(true) {
-        warn_of_sensor_mismatch(capture, mean_w, &mut diagnostics)?;
-    }
-    let markers = markers(&alignments[0], &timeline, on, &mut diagnostics);
-    let clock = clock(&contents.ties, &alignments[0], &timeline, on, &mut diagnostics);
-    let inner = [("regions", &layers.regions[..]), ("traced kernels and pools", &layers.traced)];
-    let Energies { idle, mut calls, inner: [mut named, mut traced] } = energy::measure(
-        &alignments,
-        &timeline,
-        inner,
-        &budget,
-        request.settled_only,
-        &mut diagnostics,
-        control,
-    )?;
-    add_states(
-        capture,
-        &mut calls,
-        timeline.of_kind(KERNEL).map(|timed| timed.event),
-        uuid,
-        &mut diagnostics,
-    )?;
-    // Their throttling is that of the calls around them, which has its warning.
-    for (layer, events) in [(&mut named, &layers.regions), (&mut traced, &layers.traced)] {
-        add_states(capture, layer, events.iter(), uuid, &mut Diagnostics::default())?;
-    }
-    budget.notes.warn(&mut diagnostics);
-    let corrected = corrected::over_run(capture, &certified, in_use, &timeline, &mut diagnostics)?;
-    if let Some(in_use) = in_use {
-        corrected::annotate(
-            in_use,
-            [&mut calls, &mut named, &mut traced],
-            &mut coverage,
-            &mut diagnostics,
+
+    pub fn analyze(
+        &self,
+        events: Vec<Event>,
+        evidence: Option<&mut Evidence>,
+        mut diagnostics: Diagnostics,
+    ) -> Result<Analysis> {
+        let Self { capture, circuit, certified, .. } = self;
+        let _room = Room::for_events(events.len());
+        let Found { powers, uuids, layers, energies, markers, clock, notes } =
+            self.find(events, evidence, &mut diagnostics)?;
+        let Energies { idle, mut calls, inner: [mut named, mut traced] } = energies;
+        let mut coverage = Coverage::of(*capture, &powers, circuit.as_ref(), &mut diagnostics)?;
+        if coverage.complete == Some(true) {
+            let mean_w = |power: &Power| Ok(power.mean_w(&capture.summaries(power.stream)?));
+            let mean_w = powers.iter().map(mean_w).sum::<Result<f64>>()?;
+            warn_of_sensor_mismatch(*capture, mean_w, &mut diagnostics)?;
+        }
+        let kernels = layers.top.iter().filter(|event| event.kind == KERNEL);
+        add_states(capture, &mut calls, kernels, &uuids, &mut diagnostics)?;
+        // Their throttling is that of the calls around them, which has its warning.
+        for (layer, events) in [(&mut named, &layers.regions), (&mut traced, &layers.traced)] {
+            add_states(capture, layer, events.iter(), &uuids, &mut Diagnostics::default())?;
+        }
+        notes.warn(&mut diagnostics);
+        let in_use = Vec::from_iter(
+            powers.iter().map(|power| certified.iter().find(|it| it.stream == power.stream)),
         );
+        let is_corrected = in_use.iter().any(Option::is_some);
+        let timeline = Timeline::new(&layers.top);
+        let corrected =
+            corrected::over_run(capture, certified, is_corrected, &timeline, &mut diagnostics)?;
+        if is_corrected {
+            corrected::annotate(
+                &in_use,
+                [&mut calls, &mut named, &mut traced],
+                &mut coverage,
+                &mut diagnostics,
+            );
+        }
+        Ok(Analysis {
+            simulated: capture.contents().simulated
+                || circuit.as_ref().is_some_and(|it| it.simulated),
+            power: powers.iter().map(|power| power.address.clone()).collect(),
+            powers,
+            coverage,
+            markers,
+            clock,
+            idle,
+            kernels: calls.kernels,
+            regions: calls.regions,
+            named,
+            traced,
+            corrected,
+            target: capture.manifest().target.clone(),
+            uncertainty: notes,
+            inputs: Inputs::default(),
+            warnings: diagnostics.warnings(),
+            diagnostics,
+        })
     }
-    Ok(Analysis {
-        simulated: contents.simulated || circuit.as_ref().is_some_and(|circuit| circuit.simulated),
-        power: powers.iter().map(|power| power.address.clone()).collect(),
-        coverage,
-        markers,
-        clock,
-        idle,
-        kernels: calls.kernels,
-        regions: calls.regions,
-        named,
-        traced,
-        corrected,
-        target: capture.manifest().target.clone(),
-        uncertainty: budget.notes,
-        inputs,
-        warnings: diagnostics.warnings(),
-        diagnostics,
-    })
 }

@@ -1,11 +1,16 @@
 //! From a capture to its results. This and `certify` are the only parts of analysis that open one.
 
+pub mod aligned;
 pub mod analyze;
 pub mod circuit;
 pub mod corrected;
 pub mod counters;
+mod default_power;
 pub mod info;
-mod kernel_details;
+mod layers;
 pub mod measure;
+mod monitoring;
+mod on_clock;
 pub mod placing;
+mod states;
 pub mod summarize;

@@ -1,28 +1,31 @@
-use std::collections::BTreeSet;
-use std::path::PathBuf;
+//! A capture's totals: the energy of all of it, and of all the occurrences of each name.
 
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::analyze::Analyze;
+use super::analyze::{Analysis, Analyze, Job, RECORDING};
+use super::monitoring::Monitoring;
+use super::states::throttle_code;
 use crate::analysis::certify::certified::Certified;
-use crate::analysis::energy::UncertaintyNotes;
-use crate::analysis::sensors::parts::{self, Part};
+use crate::analysis::coverage::Scope;
+use crate::analysis::energy::{Figures, Flag, Kernel, Layer, UncertaintyNotes};
+use crate::analysis::power::Power;
+use crate::analysis::sensors::parts::{self, Part, PartEnergy};
 use crate::analysis::sensors::state::{self, Counter, Stretch};
-use crate::analysis::sensors::totals::{self, Total};
-use crate::analysis::sensors::{Meter, SensorChannel, Series, soundness};
-use crate::signal::numbers::quantity;
+use crate::analysis::sensors::totals::{self, GPUS, Total};
+use crate::analysis::sensors::{SensorChannel, SensorEnergy, Series};
 use crate::signal::{
-    CardProcess, Code, Control, Diagnostic, Diagnostics, Error, Event, KERNEL, Result, Source,
-    Stream, TRACED, seconds_between,
+    CardProcess, Code, Control, Diagnostics, ErrorKind, Result, Source, Stream, WALL,
 };
 use crate::store::{Capture, Inputs, Monitored};
 
-/// What a monitored command cost.
+/// What a monitored command cost, or a whole recording.
 #[derive(Debug, Clone, Default, Serialize)]
 #[non_exhaustive]
 pub struct Summary {
-    /// The program's name.
+    /// Whether the capture is simulated.
+    pub simulated: bool,
+    /// The program's name, or `recording`.
     pub command: String,
     /// Its status, or 128 plus the signal that ended it.
     pub exit_status: Option<u8>,
@@ -42,7 +45,7 @@ pub struct Summary {
     pub totals: Vec<Total>,
     /// The regions that the command named.
     pub regions: Vec<Part>,
-    /// Its traced kernels.
+    /// Its traced kernels, or a recording's kernels.
     pub kernels: Vec<Part>,
     /// Clocks, temperatures, utilisation and counters.
     pub counters: Vec<Counter>,
@@ -62,145 +65,54 @@ pub struct Summary {
     pub(crate) inputs: Inputs,
 }
 
-/// Gives again what [`monitor`](crate::jobs::monitor()) gave. It takes a capture's path, or an
-/// [`Analyze`] with certificates.
+/// Gives again what [`monitor`](crate::jobs::monitor()) gave, or the same figures of any other
+/// capture. It takes a capture's path, or an [`Analyze`] with options.
 pub fn summarize(request: impl Into<Analyze>, control: &Control) -> Result<Summary> {
     let request = request.into();
-    summarize_open(&mut Capture::open(&request.capture)?, &request.certificates, control)
-}
-
-/// The command's event, and whether its end was seen. One that outlived a killed recording ends
-/// with the first sensor's last reading.
-fn command_of(capture: &Capture, monitored: &Monitored, events: &[Event]) -> Result<(Event, bool)> {
-    if let Some(event) = events.iter().find(|event| event.kind == KERNEL) {
-        return Ok((event.clone(), monitored.unseen_end_s.is_none()));
-    }
-    let streams = capture.contents().streams[..capture.stored_streams()].iter().enumerate();
-    let powers = streams.filter(|(_, about)| about.channels.iter().any(|it| it.domain.is_some()));
-    let last_ns = powers.filter_map(|(stream, _)| Some(capture.extent_ns(stream).ok()?[1])).min();
-    let event = monitored.command.as_ref().and_then(|command| {
-        let end_ns = command.end_ns.or(last_ns.filter(|&it| it > command.start_ns))?;
-        Some((
-            Event::new(KERNEL, &command.name, command.start_ns, end_ns),
-            command.end_ns.is_some(),
-        ))
-    });
-    event.ok_or_else(|| {
-        Error::input(
-            format!("the recording in {} ended before its command did", capture.root().display()),
-            "`info` gives the energy of what was recorded",
-        )
-    })
-}
-
-/// The cards on which one of the command's processes or kernels was seen.
-fn used_gpus<'a>(monitored: &'a Monitored, events: &[Event]) -> BTreeSet<&'a str> {
-    let traced = events.iter().filter(|event| event.kind == TRACED);
-    let places = BTreeSet::from_iter(traced.filter_map(|event| event.details.device.as_deref()));
-    let traced =
-        places.into_iter().filter_map(|it| monitored.visible_gpus.get(it.parse::<usize>().ok()?));
-    let own = monitored.processes.iter().filter(|process| process.is_own);
-    traced.chain(own.map(|process| &process.device)).map(String::as_str).collect()
-}
-
-fn warn_of_unseen(
-    monitored: &Monitored,
-    complete: bool,
-    suspended_s: f64,
-    diagnostics: &mut Diagnostics,
-) {
-    if let Some(unseen_s) = monitored.unseen_end_s {
-        diagnostics.add(
-            Code::Unobserved,
-            format!(
-                "the command ended while the monitoring was stopped; up to {} of it is left out, \
-             which u95 allows for",
-                quantity(unseen_s, "s")
-            ),
-        );
-    } else if !complete {
-        diagnostics.add(
-            Code::Incomplete,
-            "the command outlasted the recording, so these figures are of its start only",
-        );
-    }
-    if suspended_s > 0.0 {
-        let time = quantity(suspended_s, "s");
-        diagnostics.add(
-            Code::Suspended,
-            format!("the command was suspended for {time}, which is left out"),
-        );
-    }
+    summarize_open(&mut Capture::open(&request.capture)?, &request, control)
 }
 
 /// The capture gains a stream for each certified sensor.
 pub(crate) fn summarize_open(
     capture: &mut Capture,
-    certificates: &[PathBuf],
+    request: &Analyze,
     control: &Control,
 ) -> Result<Summary> {
-    let (stored, mut diagnostics) = (capture.contents().streams.len(), capture.diagnostics());
-    let certified = Certified::all(capture, certificates, &mut diagnostics)?;
-    let capture = &*capture;
-    let (root, events) = (capture.root().display(), capture.events()?);
-    let Some(monitored) = &capture.manifest().monitored else {
-        return Err(Error::input(
-            format!("{root} was not made by `monitor`"),
-            "use `analyze` or `info`",
-        ));
-    };
-    let (command, complete) = command_of(capture, monitored, &events)?;
-    let (command_ns, suspended_ns) = ((command.start_ns, command.end_ns), &monitored.suspended_ns);
-    let running_ns = parts::without(command_ns, suspended_ns);
-    let length_s = |&(from_ns, to_ns): &(i64, i64)| seconds_between(from_ns, to_ns);
-    let duration_s: f64 = running_ns.iter().map(length_s).sum();
-    let suspended_s = suspended_ns.iter().map(length_s).fold(0.0, |sum, it| sum + it);
-    warn_of_unseen(monitored, complete, suspended_s, &mut diagnostics);
-    let (streams, mut meters) = (&capture.contents().streams[..stored], Vec::new());
-    for (stream, about) in streams.iter().enumerate() {
-        for channel in
-            (0..about.channels.len()).filter(|&channel| about.channels[channel].domain.is_some())
-        {
-            control.step("integrating", stream, streams.len())?;
-            meters.push(match certified.iter().find(|it| it.raw == (stream, channel)) {
-                Some(it) => {
-                    it.correction.warn_of_blindness(&mut diagnostics);
-                    it.meter(capture, command_ns, monitored.pad_s, &mut diagnostics)?
-                }
-                None => Meter::new(
-                    Series { source: capture, stream, channel },
-                    None,
-                    command_ns,
-                    monitored.pad_s,
-                )?,
-            });
-        }
+    let mut diagnostics = capture.diagnostics();
+    let certified = Certified::all(capture, &request.certificates, &mut diagnostics)?;
+    Job::new(capture, request, &certified, &mut diagnostics, control)?
+        .summarize(diagnostics)
+        .map(|summary| Summary { inputs: request.inputs(), ..summary })
+}
+
+impl Job<'_> {
+    pub fn summarize(&self, mut diagnostics: Diagnostics) -> Result<Summary> {
+        let summary = match &self.capture.manifest().monitored {
+            Some(monitored) => of_command(self, monitored, &mut diagnostics)?,
+            None => of_recording(self, &mut diagnostics)?,
+        };
+        let target = self.capture.manifest().target.clone();
+        Ok(Summary { target, warnings: diagnostics.warnings(), diagnostics, ..summary })
     }
-    if !suspended_ns.is_empty() {
-        meters.iter_mut().try_for_each(|meter| meter.restrict_to(&running_ns))?;
-    }
-    let used = used_gpus(monitored, &events);
-    soundness::check(&mut meters, &used, &monitored.processes, &mut diagnostics);
-    if let Some(unseen_s) = monitored.unseen_end_s {
-        meters.iter_mut().for_each(|meter| meter.allow_for_unseen_end(unseen_s, duration_s));
-    }
-    let is_read = |uuid: &str| meters.iter().any(|it| it.channel.device.as_deref() == Some(uuid));
-    let strayed = (!used.iter().all(|uuid| is_read(uuid))
-        && meters.iter().any(|it| it.channel.device.is_some()))
-    .then_some("the command used a card that CUDA_VISIBLE_DEVICES hid from the monitoring");
-    diagnostics.extend(strayed.map(|why| {
-        Diagnostic::new(Code::NotInTotal, format!("the GPUs have no total: {why}; set it outside"))
-    }));
+}
+
+fn of_command(
+    job: &Job<'_>,
+    monitored: &Monitored,
+    diagnostics: &mut Diagnostics,
+) -> Result<Summary> {
+    let (capture, events) = (job.capture, job.capture.events()?);
+    let monitoring =
+        Monitoring::of(capture, monitored, &events, job.certified, diagnostics, job.control)?;
+    let Monitoring { command, meters, .. } = &monitoring;
     let uncertainty = UncertaintyNotes::of_sensors(meters.iter().map(|meter| meter.series.about()));
-    UncertaintyNotes { unchecked: Vec::new(), ..uncertainty.clone() }.warn(&mut diagnostics);
+    uncertainty.warn(diagnostics);
     if meters.is_empty() {
         diagnostics.add(
             Code::NoEnergy,
             "no sensor of power was found, so there is no energy; `wattbench doctor` says why",
         );
     }
-    let preferred = totals::preferred(&meters);
-    totals::warn(&meters, &preferred, &mut diagnostics);
     let is_the_jobs = |stream: &Stream| {
         let device = stream.sensor.as_ref().and_then(|sensor| sensor.device.as_ref());
         meters.iter().any(|meter| {
@@ -210,35 +122,136 @@ pub(crate) fn summarize_open(
     let whole = Stretch { from_ns: command.start_ns, to_ns: command.end_ns, group: 0 };
     let states = state::during(capture, &[whole], 1, |_| true, is_the_jobs)?;
     let throttled_by = states.throttled_by();
-    throttled_by.iter().for_each(|reasons| {
-        diagnostics
-            .add(Code::Throttled, format!("a card was throttled during the command: {reasons}"))
-    });
+    if let Some(reasons) = &throttled_by {
+        let message = format!("a card was throttled during the command: {reasons}");
+        diagnostics.add(throttle_code(capture, &states), message);
+    }
+    let (preferred, families) = (totals::preferred(meters), monitoring.families());
+    let suspended_ns = &monitored.suspended_ns;
     Ok(Summary {
+        simulated: capture.contents().simulated,
         command: command.name.clone(),
         exit_status: monitored.exit_status,
-        complete,
-        duration_s,
-        suspended_s,
+        complete: monitoring.complete,
+        duration_s: monitoring.duration_s,
+        suspended_s: monitoring.suspended_s,
         pad_s: monitored.pad_s,
         own_cpu_share: monitored.own_cpu_share,
-        totals: totals::totals(&preferred, monitored.unread_gpu.as_deref().or(strayed)),
-        regions: parts::regions(&events, &preferred, suspended_ns, &mut diagnostics)?,
+        totals: families.iter().map(|family| family.total(|meter| meter.whole.clone())).collect(),
+        regions: parts::regions(&events, &preferred, &families, suspended_ns, diagnostics)?,
         kernels: parts::kernels(
             &events,
             &preferred,
             &monitored.visible_gpus,
             suspended_ns,
-            &mut diagnostics,
+            diagnostics,
         )?,
         counters: states.counters.concat(),
         processes: monitored.processes.clone(),
         throttled: throttled_by.is_some(),
-        target: capture.manifest().target.clone(),
         uncertainty,
-        channels: meters.into_iter().map(|meter| meter.channel).collect(),
-        warnings: diagnostics.warnings(),
-        diagnostics,
-        inputs: Inputs::of(certificates),
+        channels: meters.iter().map(|meter| meter.channel.clone()).collect(),
+        ..Summary::default()
+    })
+}
+
+fn total_of(analysis: &Analysis, figures: Option<&Figures>, resolved: bool) -> Total {
+    let name = match analysis.coverage.scope {
+        Some(Scope::Card) => GPUS,
+        Some(Scope::Wall) => WALL,
+        None => "power",
+    };
+    let unmeasured = || SensorEnergy::absent("some of its time was not measured");
+    Total {
+        name: name.to_owned(),
+        channels: analysis.power.clone(),
+        shared: analysis.diagnostics.has(Code::Shared),
+        energy: figures.map_or_else(unmeasured, |figures| SensorEnergy::of(figures, resolved)),
+        baseline_w: analysis.idle.power_w,
+    }
+}
+
+fn parts_of(analysis: &Analysis, layer: &Layer) -> Vec<Part> {
+    let brief = Vec::from_iter(layer.regions.iter().filter(|it| it.flags.contains(&Flag::Brief)));
+    let part = |kernel: &Kernel| {
+        let figures = kernel.total.as_deref();
+        let total = total_of(analysis, figures, brief.iter().all(|it| it.name != kernel.name));
+        let mut part = Part::new(kernel.name.clone());
+        part.calls = kernel.calls;
+        part.duration_s = kernel.total_duration_s;
+        part.channels =
+            vec![PartEnergy { name: analysis.power.join(" + "), energy: total.energy.clone() }];
+        part.totals = vec![total];
+        part
+    };
+    layer.kernels.iter().map(part).collect()
+}
+
+/// Events that cannot be placed do not cost the recording its total.
+fn of_recording(job: &Job<'_>, diagnostics: &mut Diagnostics) -> Result<Summary> {
+    let (capture, events) = (job.capture, job.capture.events()?);
+    let (mut kernels, mut regions, mut throttled) = (Vec::new(), Vec::new(), false);
+    let of_events = (!events.is_empty()).then(|| job.analyze(events, None, Diagnostics::default()));
+    let mut job = job.clone();
+    job.choices.align = None;
+    let mut whole = job.analyze(Vec::new(), None, Diagnostics::default())?;
+    // A recording is never idle between calls, which is no fault of its total.
+    diagnostics.extend(whole.diagnostics.iter().filter(|it| it.code != Code::IdleUncertain));
+    match of_events {
+        Some(Ok(mut analysis)) => {
+            diagnostics.extend(&analysis.diagnostics);
+            let calls = Layer {
+                kernels: analysis.kernels.split_off(0),
+                regions: analysis.regions.split_off(0),
+            };
+            throttled = calls.kernels.iter().any(|kernel| kernel.calls_throttled > 0);
+            kernels = parts_of(&analysis, &calls);
+            kernels.retain(|part| part.name != RECORDING);
+            regions = parts_of(&analysis, &analysis.named);
+        }
+        Some(Err(error)) if [ErrorKind::Alignment, ErrorKind::Input].contains(&error.kind) => {
+            diagnostics
+                .add(Code::Unaligned, format!("no event has an energy: {}", error.in_one_line()))
+        }
+        Some(Err(error)) => return Err(error),
+        None => {}
+    }
+    let recording = whole.kernels.remove(0);
+    let total = total_of(
+        &whole,
+        recording.total.as_deref(),
+        !whole.regions[0].flags.contains(&Flag::Brief),
+    );
+    let channel = |(number, power): (usize, &Power)| {
+        let series =
+            Series { source: capture, stream: power.stream, channel: power.rails[0].channel };
+        capture.contents().streams[power.stream]
+            .sensor_kind(series.channel)
+            .filter(|_| power.is_direct())?;
+        let energy = match recording.figures.rails.get(number).filter(|_| whole.powers.len() > 1) {
+            Some(rail) => SensorEnergy {
+                energy_j: rail.energy_j,
+                u95_j: rail.u95_j.filter(|_| total.energy.resolved),
+                power_w: rail.energy_j.map(|joules| joules / recording.total_duration_s),
+                resolved: total.energy.resolved,
+                ..SensorEnergy::default()
+            },
+            None => total.energy.clone(),
+        };
+        Some(SensorChannel { energy, ..SensorChannel::of(series) })
+    };
+    Ok(Summary {
+        simulated: whole.simulated,
+        command: RECORDING.to_owned(),
+        complete: capture.is_complete(),
+        duration_s: recording.total_duration_s,
+        channels: whole.powers.iter().enumerate().filter_map(channel).collect(),
+        totals: vec![total],
+        regions,
+        kernels,
+        counters: recording.counters,
+        throttled,
+        uncertainty: whole.uncertainty,
+        ..Summary::default()
     })
 }

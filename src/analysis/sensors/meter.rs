@@ -6,12 +6,11 @@ use serde::Serialize;
 
 use super::integral::{Integral, Sums};
 use super::survey::{Series, Survey};
+use crate::analysis::energy::{Figures, SensorSum};
 use crate::analysis::pooling::RESOLVED_VALUES;
 use crate::analysis::sensor_fit::Correction;
 use crate::analysis::stats::{known, mean, median, robust_sigma, variance};
-use crate::signal::{
-    Distribution, Effect, Result, SensorKind, Uncertainty, seconds_between, to_ns,
-};
+use crate::signal::{Result, SensorKind, Uncertainty, seconds_between, to_ns};
 
 /// A stretch of which more was not observed has no energy.
 const MAX_UNSEEN_SHARE: f64 = 0.05;
@@ -53,17 +52,42 @@ impl SensorEnergy {
         Self { missing: Some(why.into()), ..Self::default() }
     }
 
-    /// Widens the intervals for an error of up to this share of the energy, all to one side.
-    fn allow_for(&mut self, source: &str, share: f64) {
-        // A rectangular term's 95% point lies at 0.95 of its limit.
-        let stderr_j = share * self.energy_j.unwrap_or(0.0) / (0.95 * 3_f64.sqrt());
-        for (error, u95_j) in
-            self.errors.iter_mut().zip([&mut self.u95_j, &mut self.above_baseline_u95_j])
-        {
-            *error = std::mem::take(error).with(source, stderr_j, Distribution::Rectangular);
-            *u95_j = u95_j.map(|_| error.u95());
+    pub(crate) fn of(figures: &Figures, resolved: bool) -> Self {
+        Self {
+            energy_j: figures.energy_j,
+            u95_j: figures.u95_j.filter(|_| resolved),
+            raw_energy_j: figures.raw_energy_j,
+            power_w: figures.power_w,
+            above_baseline_j: figures.above_idle_j,
+            above_baseline_u95_j: figures.above_idle_u95_j.filter(|_| resolved),
+            resolved,
+            missing: None,
+            errors: figures.errors(),
         }
     }
+}
+
+/// One sensor's energy over some intervals, with the errors of the integral itself.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Integrated {
+    pub duration_s: f64,
+    pub energy_j: f64,
+    /// Present where a certificate has corrected it.
+    pub raw_j: Option<f64>,
+    /// NaN where there is no baseline.
+    pub above_baseline_j: f64,
+    pub baseline_stderr_j: f64,
+    pub lag_limit_j: f64,
+    pub unseen_limit_j: f64,
+    pub ends_stderr_j: f64,
+    pub blind_stderr_j: f64,
+    pub resolved: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct Unmeasured {
+    pub why: String,
+    pub resolved: bool,
 }
 
 /// One power or energy counter.
@@ -103,10 +127,34 @@ pub struct SensorChannel {
     pub not_summed: Option<String>,
 }
 
+impl SensorChannel {
+    /// With no figures.
+    pub(crate) fn of(series: Series<'_>) -> Self {
+        let stream = &series.source.contents().streams[series.stream];
+        Self {
+            name: stream.address(series.channel),
+            sensor: stream.sensor_kind(series.channel).unwrap_or(SensorKind::Host),
+            counter: series.is_counter(),
+            device: stream.sensor.as_ref().and_then(|sensor| sensor.device.clone()),
+            shared: stream.sensor.as_ref().is_some_and(|sensor| sensor.shared),
+            energy: SensorEnergy::default(),
+            baseline_w: None,
+            baseline_settled: None,
+            tail_s: None,
+            tail_j: None,
+            tail_ended: None,
+            resolution_s: None,
+            poll_hz: None,
+            fresh_hz: None,
+            not_summed: series.about().domain.as_ref().and_then(|domain| domain.not_summed.clone()),
+        }
+    }
+}
+
 #[derive(Debug, Clone, Copy)]
-struct Baseline {
-    watts: f64,
-    stderr_w: f64,
+pub struct Baseline {
+    pub watts: f64,
+    pub stderr_w: f64,
     tolerance_w: f64,
     is_settled: bool,
 }
@@ -167,9 +215,11 @@ pub struct Meter<'a> {
     pub unseen_s: f64,
     /// Present if the series is a corrected one.
     pub correction: Option<Rc<Correction>>,
-    baseline: Option<Baseline>,
+    pub baseline: Option<Baseline>,
+    /// Of the command. The channel's energy is a view of it.
+    pub whole: Result<Integrated, Unmeasured>,
     /// Errors that all its energies have, each as a share of the energy.
-    allowances: Vec<(&'static str, f64)>,
+    pub allowances: Vec<(&'static str, f64)>,
 }
 
 impl<'a> Meter<'a> {
@@ -179,24 +229,12 @@ impl<'a> Meter<'a> {
         command_ns: (i64, i64),
         pad_s: f64,
     ) -> Result<Self> {
-        let (stream, survey) =
-            (&series.source.contents().streams[series.stream], Survey::of(series)?);
+        let survey = Survey::of(series)?;
         let channel = SensorChannel {
-            name: stream.address(series.channel),
-            sensor: stream.sensor.as_ref().map_or(SensorKind::Host, |sensor| sensor.kind),
-            counter: series.is_counter(),
-            device: stream.sensor.as_ref().and_then(|sensor| sensor.device.clone()),
-            shared: stream.sensor.as_ref().is_some_and(|sensor| sensor.shared),
-            energy: SensorEnergy::default(),
-            baseline_w: None,
-            baseline_settled: None,
-            tail_s: None,
-            tail_j: None,
-            tail_ended: None,
             resolution_s: survey.first.map(|_| survey.resolution_s),
             poll_hz: survey.poll_hz,
             fresh_hz: survey.fresh_hz,
-            not_summed: series.about().domain.as_ref().and_then(|domain| domain.not_summed.clone()),
+            ..SensorChannel::of(series)
         };
         let mut meter = Self {
             series,
@@ -206,6 +244,7 @@ impl<'a> Meter<'a> {
             unseen_s: 0.0,
             correction,
             baseline: None,
+            whole: Ok(Integrated::default()),
             allowances: Vec::new(),
         };
         let (start_ns, end_ns) = command_ns;
@@ -236,7 +275,7 @@ impl<'a> Meter<'a> {
             let ends_w = baseline.watts * ends_doubt_s(series, &survey) / pad_s;
             baseline.stderr_w = baseline.stderr_w.max(ends_w);
         }
-        meter.channel.energy = meter.energy(&integral, &[command_ns]);
+        meter.set_whole(meter.integrated(&integral, &[command_ns]));
         meter.lag_j = integral.range_w * survey.resolution_s;
         meter.unseen_s = seconds_between(start_ns, end_ns) - integral.over(&[command_ns]).read_s;
         if let Some(baseline) = meter.baseline {
@@ -250,29 +289,37 @@ impl<'a> Meter<'a> {
         self.series.about().domain.as_ref().map(|domain| domain.name.as_str())
     }
 
+    pub fn set_whole(&mut self, whole: Result<Integrated, Unmeasured>) {
+        self.channel.energy = SensorSum::new(vec![self], &[]).energy([&whole]);
+        self.whole = whole;
+    }
+
     /// Takes all its figures back.
     pub fn reject(&mut self, why: String) {
+        self.set_whole(Err(Unmeasured { why, resolved: self.channel.energy.resolved }));
         let channel = &mut self.channel;
-        let resolved = channel.energy.resolved;
-        channel.energy = SensorEnergy { resolved, ..SensorEnergy::absent(why) };
         (channel.baseline_w, channel.baseline_settled) = (None, None);
         (channel.tail_s, channel.tail_j, channel.tail_ended) = (None, None, None);
     }
 
     /// Widens every interval that it gives, for an error of up to this share of the energy.
     pub fn allow_for(&mut self, source: &'static str, share: f64) {
-        self.channel.energy.allow_for(source, share);
         self.allowances.push((source, share));
+        self.set_whole(self.whole.clone());
     }
 
     /// Widens the command's interval for a time after its end in which it may have gone on.
-    pub fn allow_for_unseen_end(&mut self, unseen_s: f64, duration_s: f64) {
-        self.channel.energy.allow_for("unseen end", unseen_s / duration_s);
+    pub fn allow_for_unseen_end(&mut self, unseen_s: f64) {
+        self.set_whole(self.whole.clone().map(|whole| {
+            // The error is all to one side, so the interval has to reach its limit.
+            let unseen_j = 1.05 * whole.energy_j * unseen_s / whole.duration_s;
+            Integrated { unseen_limit_j: whole.unseen_limit_j + unseen_j, ..whole }
+        }));
     }
 
     /// Counts only these intervals as the command.
     pub fn restrict_to(&mut self, intervals_ns: &[(i64, i64)]) -> Result<()> {
-        self.channel.energy = self.energies(&[intervals_ns])?.remove(0);
+        self.set_whole(self.integrate(&[intervals_ns])?.remove(0));
         self.unseen_s = 0.0;
         Ok(())
     }
@@ -323,68 +370,48 @@ impl<'a> Meter<'a> {
         })
     }
 
-    fn energy(&self, integral: &Integral, stretches_ns: &[(i64, i64)]) -> SensorEnergy {
-        let length_s: f64 =
-            stretches_ns.iter().map(|&(from_ns, to_ns)| seconds_between(from_ns, to_ns)).sum();
-        let (sums, lags_s) =
-            (integral.over(stretches_ns), stretches_ns.len() as f64 * self.survey.resolution_s);
-        let resolved = length_s >= RESOLVED_VALUES * lags_s;
-        if let Some(fault) = self.fault(sums, length_s) {
-            return SensorEnergy { resolved, ..SensorEnergy::absent(fault) };
+    fn integrated(
+        &self,
+        integral: &Integral,
+        intervals_ns: &[(i64, i64)],
+    ) -> Result<Integrated, Unmeasured> {
+        let duration_s: f64 =
+            intervals_ns.iter().map(|&(from_ns, to_ns)| seconds_between(from_ns, to_ns)).sum();
+        let count = intervals_ns.len() as f64;
+        let sums = integral.over(intervals_ns);
+        let lags_s = count * self.survey.resolution_s;
+        let resolved = duration_s >= RESOLVED_VALUES * lags_s;
+        if let Some(why) = self.fault(sums, duration_s) {
+            return Err(Unmeasured { why, resolved });
         }
         let power_w = sums.joules / (sums.read_s + sums.stalled_s);
-        let ends_s = ends_doubt_s(self.series, &self.survey) * (stretches_ns.len() as f64).sqrt();
+        let energy_j = power_w * duration_s;
         let correction = self.correction.as_ref();
-        let lag_j =
-            correction.map_or(integral.range_w * lags_s, |it| it.ends_limit_j(stretches_ns));
-        let blind_j = correction.map_or(0.0, |it| it.blind_stderr_j(stretches_ns));
-        let error_of = |joules: f64, offset_s: f64, baseline_stderr_w: f64| {
-            let limit = |joules: f64| joules / 3_f64.sqrt();
-            let mut error = Uncertainty::default()
-                .with("lag", limit(lag_j), Distribution::Rectangular)
-                .with("blind", blind_j, Distribution::Normal)
-                .with(
-                    "unseen",
-                    limit(power_w * (length_s - sums.read_s)),
-                    Distribution::Rectangular,
-                )
-                .with("ends", power_w * ends_s, Distribution::Normal)
-                .with("baseline", baseline_stderr_w * length_s, Distribution::Normal);
-            for term in &self.series.about().errors {
-                let factor = if term.effect == Effect::Gain { joules } else { offset_s };
-                error =
-                    error.with(&term.source, term.standard_uncertainty * factor, term.distribution);
-            }
-            error
-        };
-        let above_j = |baseline: Baseline| (power_w - baseline.watts) * length_s;
-        let whole = error_of(power_w * length_s, length_s, 0.0);
-        let above = self.baseline.map(|it| error_of(above_j(it), 0.0, it.stderr_w));
-        let mut energy = SensorEnergy {
-            energy_j: Some(power_w * length_s),
-            u95_j: resolved.then(|| whole.u95()),
-            raw_energy_j: correction.map(|it| it.raw_j(power_w * length_s, length_s)),
-            power_w: Some(power_w),
-            above_baseline_j: self.baseline.map(above_j),
-            above_baseline_u95_j: above.as_ref().filter(|_| resolved).map(Uncertainty::u95),
-            errors: [whole, above.unwrap_or_default()],
+        Ok(Integrated {
+            duration_s,
+            energy_j,
+            raw_j: correction.map(|it| it.raw_j(energy_j, duration_s)),
+            above_baseline_j: self.baseline.map_or(f64::NAN, |it| energy_j - it.watts * duration_s),
+            baseline_stderr_j: self.baseline.map_or(0.0, |it| it.stderr_w * duration_s),
+            lag_limit_j: correction
+                .map_or(integral.range_w * lags_s, |it| it.ends_limit_j(intervals_ns)),
+            unseen_limit_j: power_w * (duration_s - sums.read_s),
+            ends_stderr_j: power_w * ends_doubt_s(self.series, &self.survey) * count.sqrt(),
+            blind_stderr_j: correction.map_or(0.0, |it| it.blind_stderr_j(intervals_ns)),
             resolved,
-            missing: None,
-        };
-        self.allowances.iter().for_each(|&(source, share)| energy.allow_for(source, share));
-        energy
+        })
     }
 
-    /// The energy of each list of stretches.
-    pub fn energies(&self, parts: &[&[(i64, i64)]]) -> Result<Vec<SensorEnergy>> {
+    /// Of each list of intervals, in one pass.
+    pub fn integrate(
+        &self,
+        parts: &[&[(i64, i64)]],
+    ) -> Result<Vec<Result<Integrated, Unmeasured>>> {
         if parts.is_empty() {
             return Ok(Vec::new());
         }
-        let integral = Integral::new(
-            self.series,
-            &self.survey,
-            parts.iter().flat_map(|part| ends(part)).collect(),
-        )?;
-        Ok(parts.iter().map(|part| self.energy(&integral, part)).collect())
+        let ends_ns = parts.iter().flat_map(|part| ends(part)).collect();
+        let integral = Integral::new(self.series, &self.survey, ends_ns)?;
+        Ok(parts.iter().map(|part| self.integrated(&integral, part)).collect())
     }
 }

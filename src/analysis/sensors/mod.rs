@@ -8,5 +8,6 @@ pub mod state;
 mod survey;
 pub mod totals;
 
-pub use meter::{Meter, SensorChannel, SensorEnergy};
+pub use meter::{Integrated, Meter, SensorChannel, SensorEnergy, Unmeasured};
+pub use parts::without;
 pub use survey::{Series, Survey};

@@ -5,25 +5,40 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde::Serialize;
 
 use super::meter::{Meter, SensorEnergy};
+use super::totals::{Family, Total};
+use crate::analysis::energy::SensorSum;
 use crate::analysis::pooling::{self, Pool};
-use crate::signal::{Code, Diagnostics, Event, Result, TRACED, seconds_between};
+use crate::signal::{Code, Diagnostics, Event, REGION, Result, TRACED, seconds_between};
 
 /// All the regions, kernels or pools of one name.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Default, Serialize)]
 #[non_exhaustive]
 pub struct Part {
     /// Their name.
     pub name: String,
     /// How many there were.
     pub calls: usize,
-    /// Their time together.
+    /// The time in which any of them ran.
     pub duration_s: f64,
     /// For a pool, the launches of each kernel in it.
     pub pooled: BTreeMap<String, u64>,
     /// Their energy together: on each sensor for a region, and on its own card for a kernel.
     pub channels: Vec<PartEnergy>,
+    /// For a region, the sums in which nothing counts twice.
+    pub totals: Vec<Total>,
     #[serde(skip)]
     stretches_ns: Vec<(i64, i64)>,
+}
+
+impl Part {
+    pub(crate) fn new(name: String) -> Self {
+        Self { name, ..Self::default() }
+    }
+
+    /// Its occurrences, or the launches in its pools.
+    pub(crate) fn occurrences(&self) -> u64 {
+        self.pooled.values().copied().reduce(|a, b| a + b).unwrap_or(self.calls as u64)
+    }
 }
 
 /// What one channel gives for a [`Part`].
@@ -52,42 +67,47 @@ pub fn without(interval_ns: (i64, i64), suspended_ns: &[(i64, i64)]) -> Vec<(i64
     left
 }
 
-/// In order of first appearance.
+/// In order of first appearance. `pools` are in order of their starts.
 fn measure(
     pools: impl IntoIterator<Item = Pool>,
     meters: &[&Meter<'_>],
+    families: &[Family<'_>],
     suspended_ns: &[(i64, i64)],
 ) -> Result<Vec<Part>> {
     let (mut parts, mut positions) = (Vec::<Part>::new(), HashMap::new());
     for Pool { event, members } in pools {
         let position = *positions.entry(event.name.clone()).or_insert(parts.len());
-        if position == parts.len() {
-            let (pooled, channels, stretches_ns) = Default::default();
-            parts.push(Part {
-                name: event.name,
-                calls: 0,
-                duration_s: 0.0,
-                pooled,
-                channels,
-                stretches_ns,
-            });
-        }
+        parts.extend((position == parts.len()).then(|| Part::new(event.name)));
         let part = &mut parts[position];
         part.calls += 1;
-        for (from_ns, to_ns) in without((event.start_ns, event.end_ns), suspended_ns) {
-            part.duration_s += seconds_between(from_ns, to_ns);
-            part.stretches_ns.push((from_ns, to_ns));
+        match part.stretches_ns.last_mut() {
+            Some((_, until_ns)) if event.start_ns < *until_ns => {
+                *until_ns = event.end_ns.max(*until_ns)
+            }
+            _ => part.stretches_ns.push((event.start_ns, event.end_ns)),
         }
-        members
-            .into_iter()
-            .for_each(|(name, count)| *part.pooled.entry(name).or_default() += count);
+        for (name, count) in members {
+            *part.pooled.entry(name).or_default() += count;
+        }
     }
-    for meter in meters {
-        let energies =
-            meter.energies(&parts.iter().map(|part| &part.stretches_ns[..]).collect::<Vec<_>>())?;
-        for (part, energy) in parts.iter_mut().zip(energies) {
+    for part in &mut parts {
+        part.stretches_ns =
+            part.stretches_ns.iter().flat_map(|&it| without(it, suspended_ns)).collect();
+        part.duration_s = part.stretches_ns.iter().map(|it| seconds_between(it.0, it.1)).sum();
+    }
+    let mut integrated = HashMap::new();
+    for &meter in meters {
+        let own = meter.integrate(&Vec::from_iter(parts.iter().map(|it| &it.stretches_ns[..])))?;
+        let alone = SensorSum::new(vec![meter], suspended_ns);
+        for (part, own) in parts.iter_mut().zip(&own) {
+            let energy = alone.energy([own]);
             part.channels.push(PartEnergy { name: meter.channel.name.clone(), energy });
         }
+        integrated.insert(&meter.channel.name, own);
+    }
+    for (number, part) in parts.iter_mut().enumerate() {
+        let of = |meter: &Meter<'_>| integrated[&meter.channel.name][number].clone();
+        part.totals = families.iter().map(|family| family.total(of)).collect();
     }
     Ok(parts)
 }
@@ -121,11 +141,13 @@ fn warn_of_brief(parts: &[Part], what: &str, diagnostics: &mut Diagnostics) {
 pub fn regions(
     events: &[Event],
     meters: &[&Meter<'_>],
+    families: &[Family<'_>],
     suspended_ns: &[(i64, i64)],
     diagnostics: &mut Diagnostics,
 ) -> Result<Vec<Part>> {
-    let alone = |event| Pool { event, members: BTreeMap::new() };
-    measure(pooling::regions(events).into_iter().map(alone), meters, suspended_ns)
+    let alone = |event: &Event| Pool { event: event.clone(), members: BTreeMap::new() };
+    let regions = events.iter().filter(|event| event.kind == REGION);
+    measure(regions.map(alone), meters, families, suspended_ns)
         .inspect(|parts| warn_of_brief(parts, "region", diagnostics))
 }
 
@@ -154,7 +176,7 @@ pub fn kernels(
         let kernels: Vec<&Event> =
             traced().filter(|event| event.details.device.as_deref() == device).collect();
         let pools = pooling::pool(&kernels, meter.map_or(0.0, |meter| meter.survey.resolution_s));
-        parts.extend(measure(pools, meter.as_slice(), suspended_ns)?);
+        parts.extend(measure(pools, meter.as_slice(), &[], suspended_ns)?);
     }
     warn_of_brief(&parts, "kernel", diagnostics);
     Ok(parts)

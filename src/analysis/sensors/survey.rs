@@ -29,6 +29,12 @@ impl<'a> Series<'a> {
         self.about().reading == Reading::Counter || self.about().is_in("J")
     }
 
+    /// Whether it is a sensor's reading, recorded or imported, and not an instrument's.
+    pub fn is_sensor(&self) -> bool {
+        let stream = &self.source.contents().streams[self.stream];
+        self.is_counter() || stream.sensor_kind(self.channel).is_some()
+    }
+
     /// Gives each row's time and value, which is NaN where it is missing.
     pub fn for_each(&self, mut each: impl FnMut(i64, f64)) -> Result<()> {
         for block in 0..self.source.block_count(self.stream) {

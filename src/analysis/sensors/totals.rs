@@ -2,15 +2,17 @@
 
 use serde::Serialize;
 
-use super::meter::{Meter, SensorChannel, SensorEnergy};
+use super::meter::{Integrated, Meter, SensorChannel, SensorEnergy, Unmeasured};
+use crate::analysis::energy::SensorSum;
 use crate::signal::numbers::quantity;
-use crate::signal::{Code, DeviceKind, Diagnostics, Uncertainty};
+use crate::signal::{Code, DeviceKind, Diagnostics};
 
 /// The sum over a family's sensors that do not overlap.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Total {
-    /// `gpus` for the job's cards, or `cpus` for RAPL's packages and memory.
+    /// `gpus` for the job's cards, or `cpus` for RAPL's packages and memory. An instrument's is
+    /// `gpus`, `wall` or, where it is not known what it measures, `power`.
     pub name: String,
     /// The addresses that were summed.
     pub channels: Vec<String>,
@@ -43,55 +45,61 @@ pub fn preferred<'a, 'b>(meters: &'b [Meter<'a>]) -> Vec<&'b Meter<'a>> {
         .collect()
 }
 
-/// Like sensors may all err the same way, so their doubts add in full. `unread_gpu` says why a
-/// card that belongs in the total has no sensor.
-pub fn totals(preferred: &[&Meter<'_>], unread_gpu: Option<&str>) -> Vec<Total> {
-    let total = |(name, device): (&str, DeviceKind)| {
-        let all = preferred.iter().map(|meter| &meter.channel);
-        let summed: Vec<&SensorChannel> =
-            all.filter(|it| it.sensor.device() == device && it.not_summed.is_none()).collect();
-        let sum = |figure: fn(&SensorChannel) -> Option<f64>| {
-            summed.iter().map(|channel| figure(channel)).sum()
+/// The devices that have a total, each with its name.
+const FAMILIES: [(&str, DeviceKind); 2] = [(GPUS, DeviceKind::Gpu), ("cpus", DeviceKind::Cpu)];
+
+pub const GPUS: &str = "gpus";
+
+/// The sensors that make up a total.
+pub struct Family<'a> {
+    pub name: &'static str,
+    pub sum: SensorSum<'a>,
+    /// Why a card that belongs in it has no sensor.
+    pub unread: Option<&'a str>,
+}
+
+pub fn families<'a>(
+    preferred: &[&'a Meter<'a>],
+    unread_gpu: Option<&'a str>,
+    suspended_ns: &'a [(i64, i64)],
+) -> Vec<Family<'a>> {
+    let family = |(name, device)| {
+        let is_summed = |Meter { channel, .. }: &&Meter<'_>| {
+            channel.sensor.device() == device && channel.not_summed.is_none()
         };
-        let energy = SensorEnergy {
-            energy_j: sum(|it| it.energy.energy_j),
-            u95_j: sum(|it| it.energy.u95_j),
-            raw_energy_j: sum(|it| it.energy.raw_energy_j.or(it.energy.energy_j))
-                .filter(|_| summed.iter().any(|it| it.energy.raw_energy_j.is_some())),
-            power_w: sum(|it| it.energy.power_w),
-            above_baseline_j: sum(|it| it.energy.above_baseline_j),
-            above_baseline_u95_j: sum(|it| it.energy.above_baseline_u95_j),
-            errors: [0, 1].map(|part| {
-                summed
-                    .iter()
-                    .fold(Uncertainty::default(), |sum, it| sum.plus(&it.energy.errors[part]))
-            }),
-            resolved: summed.iter().all(|it| it.energy.resolved),
-            missing: summed
-                .iter()
-                .find_map(|it| Some(format!("{}: {}", it.name, it.energy.missing.as_ref()?))),
-        };
-        let (channels, shared) =
-            (summed.iter().map(|it| it.name.clone()).collect(), summed.iter().any(|it| it.shared));
-        if let Some(why) = unread_gpu.filter(|_| device == DeviceKind::Gpu) {
-            let energy = SensorEnergy::absent(why);
-            return Some(Total {
-                name: name.to_owned(),
-                channels,
-                shared,
-                energy,
-                baseline_w: None,
-            });
-        }
-        (!summed.is_empty()).then(|| Total {
-            name: name.to_owned(),
-            channels,
-            shared,
-            energy,
-            baseline_w: sum(|it| it.baseline_w),
+        let meters = Vec::from_iter(preferred.iter().copied().filter(is_summed));
+        let unread = unread_gpu.filter(|_| device == DeviceKind::Gpu);
+        (!meters.is_empty() || unread.is_some()).then(|| Family {
+            name,
+            sum: SensorSum::new(meters, suspended_ns),
+            unread,
         })
     };
-    [("gpus", DeviceKind::Gpu), ("cpus", DeviceKind::Cpu)].into_iter().filter_map(total).collect()
+    FAMILIES.into_iter().filter_map(family).collect()
+}
+
+impl Family<'_> {
+    /// `of` gives one sensor's part.
+    pub fn total(&self, of: impl Fn(&Meter<'_>) -> Result<Integrated, Unmeasured>) -> Total {
+        let channels = || self.sum.meters.iter().map(|meter| &meter.channel);
+        let named = |meter: &&Meter<'_>| {
+            of(meter).map_err(|it| Unmeasured {
+                why: format!("{}: {}", meter.channel.name, it.why),
+                ..it
+            })
+        };
+        let parts = Vec::from_iter(self.sum.meters.iter().map(named));
+        Total {
+            name: self.name.to_owned(),
+            channels: channels().map(|channel| channel.name.clone()).collect(),
+            shared: channels().any(|channel| channel.shared),
+            energy: self.unread.map_or_else(|| self.sum.energy(&parts), SensorEnergy::absent),
+            baseline_w: channels()
+                .map(|channel| channel.baseline_w)
+                .sum::<Option<f64>>()
+                .filter(|_| self.unread.is_none()),
+        }
+    }
 }
 
 pub fn warn(meters: &[Meter<'_>], preferred: &[&Meter<'_>], diagnostics: &mut Diagnostics) {

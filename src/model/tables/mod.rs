@@ -7,6 +7,7 @@ pub mod sheet;
 pub mod slices;
 pub mod table;
 pub mod validate;
+pub mod workloads;
 
 /// A row's reference and prediction, to draw.
 #[derive(Debug, Clone, Copy)]

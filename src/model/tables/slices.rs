@@ -1,9 +1,11 @@
 //! A capture as even slices of time: the mean of the reference and of each counter in each.
 
 use super::table::{Piece, column_of, is_of_card, raw_sensor, workload_of};
-use crate::analysis::align::{AlignOn, Alignment, Timeline};
+use crate::analysis::align::{Alignment, Timeline};
 use crate::analysis::certify::certified::Certified;
 use crate::analysis::certify::channels::Quality;
+use crate::analysis::energy::between;
+use crate::analysis::pipeline::aligned::usual_alignment;
 use crate::analysis::pipeline::analyze::Analyze;
 use crate::analysis::pipeline::circuit::chosen_circuit;
 use crate::analysis::pipeline::corrected;
@@ -119,21 +121,14 @@ pub(crate) fn reference(
     let (events, circuit) =
         (capture.events()?, chosen_circuit(request.circuit.as_deref(), capture, diagnostics)?);
     let (powers, timeline) = (
-        corrected::powers(capture, request.power.as_deref(), circuit.as_ref(), certified)?.0,
+        corrected::powers(capture, request.power.as_deref(), circuit.as_ref(), certified)?,
         Timeline::new(&events),
     );
     let is_sensor = capture.contents().ties_to(powers[0].stream).is_some();
-    let on = match timeline.of_kind(MARKER).next() {
-        _ if is_sensor => AlignOn::Clock,
-        Some(_) => AlignOn::Markers,
-        None if timeline.events.is_empty() => {
-            return Err(Error::input(
-                "the capture has no kernels or markers",
-                "make it with `run`",
-            ));
-        }
-        None => AlignOn::Edges,
-    };
+    if timeline.events.is_empty() {
+        return Err(Error::input("the capture has no kernels or markers", "make it with `run`"));
+    }
+    let on = usual_alignment(capture, &powers[0], &timeline);
     let (mut powers_w, mut resolution_s) =
         (Vec::from_iter(all_slices.iter().map(|it| vec![0.0; it.count])), 0.0_f64);
     for power in &powers {
@@ -146,18 +141,8 @@ pub(crate) fn reference(
                 control.step("slicing", slice, slices.count)?;
                 let from_s = seconds_between(timeline.origin_ns, slices.from_ns)
                     + slice as f64 * slices.length_s;
-                let (trace, placement) = alignment.span_at(from_s);
-                let [start_s, end_s] =
-                    [from_s, from_s + slices.length_s].map(|it| placement.clock.to_trace_s(it));
-                let sound = trace
-                    .integrate(start_s, end_s)?
-                    .filter(|it| !it.clipped && placement.confirms(from_s));
-                // As for a call, what the supply's lag has yet to deliver belongs to the slice.
-                *watts += sound.map_or(f64::NAN, |it| {
-                    (it.energy_j.iter().sum::<f64>()
-                        + placement.time_constant_s * it.rise_w.iter().sum::<f64>())
-                        / (end_s - start_s)
-                });
+                let (joules, length_s) = between(&alignment, from_s, from_s + slices.length_s)?;
+                *watts += joules / length_s;
             }
         }
     }

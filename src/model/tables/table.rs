@@ -14,7 +14,6 @@ use crate::analysis::sensors::state::Counter;
 use crate::analysis::sensors::{Meter, Series};
 use crate::analysis::stats::mean;
 use crate::formats::{Cell, Phases, file_name, to_csv};
-use crate::jobs;
 use crate::signal::sensor::CPU_MHZ;
 use crate::signal::{
     Channel, Code, Column, Control, DeviceKind, Diagnostics, Error, KERNEL, Measurand, Quantity,
@@ -95,14 +94,14 @@ pub struct Piece {
     pub simulated: bool,
     pub covers: String,
     /// Where a dataset labels it.
-    pub source: Option<jobs::EnergySource>,
+    pub source: Option<crate::publish::EnergySource>,
     /// Each row's workload and kernel.
     pub names: Vec<[String; 2]>,
     pub columns: Vec<(Heading, Vec<f64>)>,
 }
 
 impl Piece {
-    pub fn measured_by(self, source: jobs::EnergySource) -> Self {
+    pub fn measured_by(self, source: crate::publish::EnergySource) -> Self {
         Self { source: Some(source), ..self }
     }
 
@@ -206,7 +205,7 @@ pub fn of_kernels(capture: &Capture, analysis: &Analysis) -> Result<Piece> {
             .map(|it| stretches.get(it.name.as_str()).map_or(&[][..], Vec::as_slice)),
     );
     let raw = sensor
-        .map(|it| Meter::new(it.0, None, (0, 0), 0.0)?.energies(&parts))
+        .map(|it| Meter::new(it.0, None, (0, 0), 0.0)?.integrate(&parts))
         .transpose()?
         .unwrap_or_default();
     let mut piece = Piece {
@@ -221,7 +220,12 @@ pub fn of_kernels(capture: &Capture, analysis: &Analysis) -> Result<Piece> {
         for (column, watts) in [
             ("power", figures.power_w),
             ("power_u95", figures.power_u95_w),
-            ("sensor", raw.get(number).and_then(|it| it.power_w)),
+            (
+                "sensor",
+                raw.get(number)
+                    .and_then(|it| it.as_ref().ok())
+                    .map(|it| it.energy_j / it.duration_s),
+            ),
         ] {
             piece.set(column, Some("W"), watts);
         }
@@ -248,8 +252,12 @@ pub fn of_kernels(capture: &Capture, analysis: &Analysis) -> Result<Piece> {
     Ok(piece)
 }
 
-/// A monitored command is one row, named after its capture.
-pub fn of_command(workload: &str, summary: &jobs::Summary, power: Option<&str>) -> Result<Piece> {
+/// A monitored command is one row. `names` are its workload's and its capture's.
+pub fn of_command(
+    names: [&str; 2],
+    summary: &crate::analysis::pipeline::summarize::Summary,
+    power: Option<&str>,
+) -> Result<Piece> {
     let mut powers = summary
         .totals
         .iter()
@@ -264,7 +272,7 @@ pub fn of_command(workload: &str, summary: &jobs::Summary, power: Option<&str>) 
         })?;
     let mut piece = Piece {
         covers: format!("the built-in sensor {name}"),
-        names: vec![[workload, workload].map(str::to_owned)],
+        names: vec![names.map(str::to_owned)],
         ..Piece::default()
     };
     piece.set("power", Some("W"), energy.power_w);
@@ -331,7 +339,13 @@ pub(crate) fn build(
 ) -> Result<Phases> {
     let mut pieces = Vec::new();
     let paths = request.captures.iter().map(|it| captures_in(it)).collect::<Result<Vec<_>>>()?;
-    for path in &paths.concat() {
+    let paths = paths.concat();
+    let captures = paths.iter().map(|path| Capture::open(path)).collect::<Result<Vec<_>>>()?;
+    let names =
+        Vec::from_iter(paths.iter().map(|it| it.file_stem().unwrap_or_default().to_string_lossy()));
+    let workloads = super::workloads::of_captures(names.iter().map(|it| &**it).zip(&captures));
+    drop(captures);
+    for ((path, name), workload) in paths.iter().zip(&names).zip(workloads) {
         let (capture, options) = (
             Capture::open(path)?,
             Analyze {
@@ -342,11 +356,14 @@ pub(crate) fn build(
         );
         let piece = match request.slice_s {
             Some(slice_s) => slices::of_capture(capture, &options, slice_s, diagnostics, control),
-            None if capture.manifest().monitored.is_some() => {
-                let workload = path.file_stem().unwrap_or_default().display().to_string();
+            None if workload.is_some() || capture.events()?.is_empty() => {
                 summarize(options.clone(), control).and_then(|summary| {
                     diagnostics.extend(&summary.diagnostics);
-                    of_command(&workload, &summary, request.power.as_deref())
+                    of_command(
+                        [workload.as_deref().unwrap_or(name), name],
+                        &summary,
+                        request.power.as_deref(),
+                    )
                 })
             }
             None => analyze(&options, control).and_then(|analysis| {

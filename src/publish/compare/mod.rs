@@ -85,6 +85,10 @@ pub struct Change {
     pub channel: Option<String>,
     /// The loops that both energies are for: the baseline's.
     pub loops: Option<u64>,
+    /// How often it ran in the baseline. The energies are those of one call or occurrence.
+    pub before_calls: Option<u64>,
+    /// How often it ran in the later run.
+    pub after_calls: Option<u64>,
     /// The baseline's energy.
     pub before_j: Option<f64>,
     /// The later run's.
@@ -151,6 +155,8 @@ impl Change {
             kind: energy.kind,
             channel: energy.channel.clone(),
             loops: energy.loops,
+            before_calls: (verdict != Verdict::New).then_some(energy.calls),
+            after_calls: (verdict == Verdict::New).then_some(energy.calls),
             before_j: joules.filter(|_| verdict != Verdict::New),
             after_j: joules.filter(|_| verdict == Verdict::New),
             change_pct: None,
@@ -168,6 +174,7 @@ impl Change {
             .zip(after.loops)
             .map_or(1.0, |(before, after)| before as f64 / after as f64);
         let mut change = Self::of_one(before, part, Verdict::NoResult);
+        change.after_calls = Some(after.calls);
         change.after_j = after.joules[part].map(|it| it * factor);
         change.duration_change_pct = before
             .duration_s

@@ -6,9 +6,11 @@ use serde_json::{Value, json};
 
 use crate::analysis::align::evidence::Evidence;
 use crate::analysis::energy::Method;
+use crate::analysis::energy::SENSOR;
 use crate::analysis::pipeline::analyze::{Analyze, Choices};
 use crate::analysis::pipeline::circuit::chosen_circuit;
 use crate::publish::Results;
+use crate::publish::csv::Entry;
 use crate::signal::{Control, Diagnostics, Result, Source, Stream, Uncertainty, is_drift};
 use crate::store::{Attachment, Capture};
 
@@ -18,6 +20,8 @@ pub struct Energy {
     /// Of a monitored command, which has several.
     pub channel: Option<String>,
     pub loops: Option<u64>,
+    /// The figures are for one of these.
+    pub calls: u64,
     pub method: Option<Method>,
     pub is_repeated: bool,
     pub duration_s: Option<f64>,
@@ -43,6 +47,7 @@ fn energies(results: &Results) -> Vec<Energy> {
                 name: it.name.clone(),
                 channel: None,
                 loops: it.loops,
+                calls: it.calls as u64,
                 method: Some(it.method),
                 is_repeated: it.figures.repeat_u95_j.is_some(),
                 duration_s: it.duration_s,
@@ -53,33 +58,36 @@ fn energies(results: &Results) -> Vec<Energy> {
                 errors: it.figures.errors(),
             }))
         }
-        Results::Command(summary) => {
+        Results::Command(summary, _) => {
             // A channel that is in a total would be judged twice, and an idle card's not at all.
-            let is_judged = |kind: &str, channel: &str| {
-                kind != "channel"
-                    || summary.channels.iter().any(|it| {
-                        it.name == channel
-                            && it.device.is_none()
+            let is_judged = |entry: &Entry<'_>| {
+                let channel = summary.channels.iter().find(|it| it.name == entry.channel);
+                entry.kind == "traced"
+                    || channel.is_none_or(|it| {
+                        it.device.is_none()
                             && !it.sensor.is_of_cpu()
                             && it.energy.energy_j.is_some()
                     })
             };
-            let all = summary.all_energies().into_iter().filter(|it| is_judged(it.0, it.2));
-            Vec::from_iter(all.map(|(kind, name, channel, duration_s, it)| {
+            let all = summary.all_energies().into_iter().filter(is_judged);
+            Vec::from_iter(all.map(|Entry { kind, name, channel, duration_s, calls, energy }| {
                 let is_whole = ["total", "channel"].contains(&kind);
+                let each = 1.0 / calls as f64;
                 Energy {
                     kind: if is_whole { "command" } else { kind },
                     name: if is_whole { "the command" } else { name }.to_owned(),
                     channel: Some(channel.to_owned()),
                     loops: None,
+                    calls,
                     method: None,
                     is_repeated: false,
-                    duration_s: Some(duration_s),
+                    duration_s: Some(each * duration_s),
                     joules: [
-                        it.u95_j.and(it.energy_j),
-                        it.above_baseline_u95_j.and(it.above_baseline_j),
-                    ],
-                    errors: it.errors.clone(),
+                        energy.u95_j.and(energy.energy_j),
+                        energy.above_baseline_u95_j.and(energy.above_baseline_j),
+                    ]
+                    .map(|joules| joules.map(|joules| each * joules)),
+                    errors: energy.errors.each_ref().map(|errors| errors.scaled(each)),
                 }
             }))
         }
@@ -130,15 +138,12 @@ impl Side {
                     .iter()
                     .filter(|it| !is_drift(&it.source) && !it.source.starts_with("noise"))
                 {
-                    let name = if evidence.aligned.is_empty() {
-                        error.source.clone()
-                    } else {
-                        error.key(&channel.name)
-                    };
-                    lasting
-                        .entry(name)
-                        .or_default()
-                        .insert(identity(stream, json!([error, scale])));
+                    for name in [error.key(&channel.name), error.key(SENSOR)] {
+                        lasting
+                            .entry(name)
+                            .or_default()
+                            .insert(identity(stream, json!([error, scale])));
+                    }
                 }
             }
         }

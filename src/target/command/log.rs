@@ -39,6 +39,8 @@ pub struct Log {
     /// The command's start, in Unix time.
     start_ns: i64,
     tally: Tally,
+    /// The process that the line before named, which the next region is of.
+    process: Option<u32>,
     /// Kernels' plain names, by the tracer's keys for them.
     names: HashMap<String, String>,
     cards: Vec<Card>,
@@ -60,6 +62,7 @@ impl Log {
             lines: 0,
             start_ns,
             tally: Tally::default(),
+            process: None,
             names: HashMap::new(),
             cards: Vec::new(),
             gpus,
@@ -100,6 +103,7 @@ impl Log {
         now_ns: i64,
         events: &mut Vec<Event>,
     ) -> Option<()> {
+        let process = self.process.take();
         let (start, rest) = word_and_rest(text);
         let (end, rest) = word_and_rest(rest);
         let (start_ns, end_ns): (i64, i64) = (start.parse().ok()?, end.parse().ok()?);
@@ -111,6 +115,7 @@ impl Log {
             self.tally.beyond_limit += 1;
         } else {
             let mut event = Event::new(kind, rest, start_ns, end_ns);
+            event.details.process = process;
             if kind == TRACED {
                 let (device, key) = word_and_rest(rest);
                 event.name.clone_from(self.names.get(key)?);
@@ -126,6 +131,7 @@ impl Log {
         match word_and_rest(line) {
             ("region", rest) => self.event(REGION, rest, now_ns, events)?,
             ("kernel", rest) => self.event(TRACED, rest, now_ns, events)?,
+            ("process", id) => self.process = Some(id.parse().ok()?),
             ("name", rest) => {
                 let (key, name) = word_and_rest(rest);
                 self.names.entry(key.to_owned()).or_insert_with(|| kernel_name::plain(name));

@@ -121,6 +121,14 @@ impl Prepared {
     }
 
     /// The program's name. Its arguments may hold secrets.
+    /// A word chooses what a program does, and a number only how much, or with which seed.
+    pub fn words_without_numbers(&self) -> String {
+        let arguments = self.command.get_args().map(|word| word.to_string_lossy());
+        let kept = arguments
+            .filter(|word| word.rsplit('=').next().is_none_or(|it| it.parse::<f64>().is_err()));
+        kept.fold(self.name.clone(), |words, word| words + "\0" + &word)
+    }
+
     pub fn name(&self) -> &str {
         &self.name
     }

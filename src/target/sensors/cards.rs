@@ -269,6 +269,7 @@ pub fn facts() -> Map<String, Value> {
             "uuid": card.uuid,
             "name": card.name,
             "vbios": device.vbios_version().ok(),
+            "default_power_limit_w": device.power_management_limit_default().ok().map(|milliwatts| f64::from(milliwatts) / 1e3),
             "power_limit_w": device.enforced_power_limit().ok().map(|milliwatts| f64::from(milliwatts) / 1e3),
             "ecc": device.is_ecc_enabled().ok().map(|mode| mode.currently_enabled),
             "mig": device.mig_mode().ok().map(|mode| mode.current != 0),

@@ -124,6 +124,7 @@ impl<'a> Screen<'a> {
 
     fn text(&mut self, place: &str, key: &str, text: &str) -> Option<String> {
         match treatment(place, text) {
+            _ if place == "manifest.monitored.command.fingerprint" => None,
             Treatment::Word => Some(text.to_owned()),
             Treatment::Name => Some(self.listed(place, self.name(key, text))),
             Treatment::Message => Some(self.message(place, text)),

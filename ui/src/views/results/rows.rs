@@ -215,10 +215,13 @@ fn of_command(summary: &Summary) -> Table {
     for (kind, parts) in [(MarkKind::Named, &summary.regions), (MarkKind::Traced, &summary.kernels)]
     {
         for part in parts {
-            lines.extend(part.channels.iter().map(|it| Line {
+            let totals = part.totals.iter().map(|it| (format!("total of {}", it.name), &it.energy));
+            let channels = part.channels.iter().map(|it| (it.name.clone(), &it.energy));
+            let count = (part.calls > 1).then(|| format!("sum of {}", part.calls));
+            lines.extend(totals.chain(channels).map(|(channel, energy)| Line {
                 calls: (kind, &part.name),
                 duration_s: part.duration_s,
-                ..whole(it.name.clone(), &it.energy, None, Vec::new())
+                ..whole(channel, energy, None, Vec::from_iter(count.clone()))
             }));
         }
     }

@@ -1,0 +1,270 @@
+//! The analysis of powers that are aligned with the events: by markers, by edges or by the clock.
+
+use super::analyze::{Clock, Found, Job, Markers};
+use super::layers::Layers;
+use crate::analysis::align::evidence::Evidence;
+use crate::analysis::align::{
+    AlignOn, Alignment, MAX_HOST_DRIFT, MIN_SAMPLES_PER_CHIP, Sighting, Timed, Timeline,
+    identifies_run,
+};
+use crate::analysis::coverage::warn_of_half_rails;
+use crate::analysis::energy::{self, Budget, ChannelLevel, PowerSource};
+use crate::analysis::power::{Power, Rail, check_polarity, warn_of_range};
+use crate::analysis::quantisation;
+use crate::analysis::trace::Trace;
+use crate::calibration::Drifts;
+use crate::signal::{
+    ClockTie, Code, Diagnostics, Error, ErrorKind, Event, MARKER, Result, Source, Summary,
+    seconds_between,
+};
+use crate::store::{Attachment, Capture};
+
+fn markers(
+    alignment: &Alignment<'_>,
+    timeline: &Timeline<'_>,
+    on: AlignOn,
+    diagnostics: &mut Diagnostics,
+) -> Markers {
+    let expected = timeline.of_kind(MARKER).count();
+    let sightings =
+        if on == AlignOn::Markers { alignment.sightings() } else { vec![Sighting::Lost; expected] };
+    let origin_s = seconds_between(0, alignment.main().0.origin_ns);
+    let found = sightings.iter().map(|sighting| match *sighting {
+        Sighting::Found { start_s, correlation } => (Some(origin_s + start_s), Some(correlation)),
+        Sighting::Missed | Sighting::Lost => (None, None),
+    });
+    let (starts_s, correlations) = found.unzip();
+    let count = |wanted: Sighting| sightings.iter().filter(|&&sighting| sighting == wanted).count();
+    let (lost, missed) = (count(Sighting::Lost), count(Sighting::Missed));
+    let least_s = MIN_SAMPLES_PER_CHIP * alignment.main().0.resolution_s;
+    let is_brief = |(marker, sighting): &(&Timed<'_>, &Sighting)| {
+        **sighting == Sighting::Lost
+            && marker.end_s - marker.start_s < least_s * marker.event.name.len() as f64
+    };
+    let too_brief = timeline.of_kind(MARKER).zip(&sightings).filter(is_brief).count();
+    if lost > too_brief && on == AlignOn::Markers {
+        diagnostics.add(
+            Code::MarkersMissing,
+            format!(
+                "{} of {expected} markers are lost in gaps or outside the recording",
+                lost - too_brief
+            ),
+        );
+    }
+    if missed > 0 {
+        diagnostics.add(
+            Code::MarkersMissing,
+            format!("{missed} of {expected} markers were not found where the trace was recorded"),
+        );
+    }
+    let late_s = |marker: &Timed<'_>| {
+        marker.event.details.edge_error_ns.map(|late_ns| seconds_between(0, late_ns.into()))
+    };
+    let edge_errors_s = timeline.of_kind(MARKER).map(late_s).collect();
+    Markers {
+        expected,
+        found: expected - lost - missed,
+        lost,
+        too_brief,
+        missed,
+        starts_s,
+        correlations,
+        edge_errors_s,
+    }
+}
+
+fn clock(
+    ties: &[ClockTie],
+    alignment: &Alignment<'_>,
+    timeline: &Timeline<'_>,
+    on: AlignOn,
+    diagnostics: &mut Diagnostics,
+) -> Clock {
+    let ((trace, main), first) = (alignment.main(), &alignment.span_at(0.0).1.clock);
+    let middle_s = timeline.events.last().map_or(0.0, |last| last.end_s / 2.0);
+    if main.clock.drift().is_none() && !trace.is_sensor() {
+        diagnostics.add(
+            Code::DriftUnknown,
+            "the alignment rests on one moment of the run, so the clocks' drift is not known and \
+             u95 allows for 2000 ppm",
+        );
+    }
+    // Where in a sample or a lag an edge begins is a matter of model, which no averaging settles.
+    let origin_s =
+        if on == AlignOn::Edges { trace.resolution_s / 2.0 } else { trace.resolution_s / 20.0 };
+    let points = alignment.placed().map(|(_, placement)| placement.found()).sum();
+    let offset_s = seconds_between(timeline.origin_ns, trace.origin_ns) + first.to_trace_s(0.0);
+    if on == AlignOn::Edges && !identifies_run(points, offset_s) {
+        diagnostics.add(
+            Code::WeakMatch,
+            "the clocks are unrelated and the kernels few, so only their lengths show that the \
+             events are this trace's",
+        );
+    }
+    Clock {
+        aligned_on: on,
+        points,
+        offset_s,
+        offset_u95_s: (1.96 * first.stderr_s(0.0)).hypot(origin_s),
+        drift_ppm: main.clock.drift().map(|drift| drift * 1e6),
+        drift_u95_ppm: main.clock.drift_u95().map(|u95| u95 * 1e6),
+        wander_s: main.clock.wander_range_s(),
+        u95_s: 1.96 * alignment.span_at(middle_s).1.clock.stderr_s(middle_s),
+        residual_s: main.clock.observed_scatter_s(),
+        time_constant_s: main.time_constant_s,
+        tie_error_s: ties
+            .iter()
+            .map(|tie| tie.error_ns)
+            .max()
+            .map(|error_ns| seconds_between(0, error_ns)),
+    }
+}
+
+/// Refuses a power that cannot be trusted, and gives its stream's summaries.
+pub(crate) fn check_power(
+    capture: &Capture,
+    power: &Power,
+    diagnostics: &mut Diagnostics,
+) -> Result<Vec<Summary>> {
+    let (stream, summaries) =
+        (&capture.contents().streams[power.stream], capture.summaries(power.stream)?);
+    for channel in power.rails.iter().flat_map(Rail::channels) {
+        check_polarity(stream, channel, &summaries[channel], diagnostics)?;
+        warn_of_range(stream, channel, &summaries[channel], diagnostics);
+        if summaries[channel].present == 0 {
+            let cause = format!(
+                "{} has no values, and {} needs them",
+                stream.address(channel),
+                power.address
+            );
+            return Err(Error::input(
+                cause,
+                "choose another --power, or import again without that rail",
+            ));
+        }
+    }
+    if stream.sensor.as_ref().is_some_and(|sensor| sensor.shared) {
+        diagnostics.add(
+            Code::Shared,
+            format!("{} is shared with other jobs, whose work is included", power.address),
+        );
+    }
+    power.rails.iter().try_for_each(|rail| rail.check_circuit(&summaries))?;
+    warn_of_half_rails(capture.contents(), power, &summaries, diagnostics);
+    Ok(summaries)
+}
+
+pub(crate) fn add_to_budget(
+    budget: &mut Budget,
+    capture: &Capture,
+    power: &Power,
+    summaries: Vec<Summary>,
+    diagnostics: &mut Diagnostics,
+) -> Result<()> {
+    let drifts: Drifts = capture
+        .attachment(Attachment::ZeroDrift)?
+        .map_or_else(|| Ok(Drifts::default()), |it| it.parse())?;
+    let levels = summaries.into_iter().zip(quantisation::standard_errors(capture, power.stream)?);
+    let levels = Vec::from_iter(
+        levels.map(|(summary, quantisation)| ChannelLevel { summary, quantisation }),
+    );
+    budget.add_power(
+        &drifts.bounded(&capture.contents().streams[power.stream]),
+        power,
+        &levels,
+        diagnostics,
+    );
+    Ok(())
+}
+
+/// What the events are sought by, where the user does not say.
+pub(crate) fn usual_alignment(
+    capture: &Capture,
+    power: &Power,
+    timeline: &Timeline<'_>,
+) -> AlignOn {
+    let is_corrected = power.stream >= capture.stored_streams();
+    match capture.contents().ties_to(power.stream) {
+        _ if timeline.assumed_clock_s.is_some() => AlignOn::Clock,
+        Some(_) if is_corrected => AlignOn::Clock,
+        _ if timeline.of_kind(MARKER).next().is_some() => AlignOn::Markers,
+        Some(_) => AlignOn::Clock,
+        None => AlignOn::Edges,
+    }
+}
+
+impl Job<'_> {
+    /// With `assumed_clock_s`, the events are taken to be on the powers' own clock, to within that.
+    pub(super) fn of_aligned(
+        &self,
+        powers: &[Power],
+        events: Vec<Event>,
+        assumed_clock_s: Option<f64>,
+        evidence: Option<&mut Evidence>,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<Found> {
+        let Self { capture, control, .. } = *self;
+        let contents = capture.contents();
+        let mut measured = Vec::new();
+        for power in powers {
+            measured
+                .push((check_power(capture, power, diagnostics)?, Trace::spans(capture, power)?));
+        }
+        let sensor_of = |power: &Power| contents.streams[power.stream].sensor.as_ref();
+        let uuid_of =
+            |power| sensor_of(power).and_then(|it| it.device.clone()).or(contents.device.clone());
+        let uuids = Vec::from_iter(powers.iter().filter_map(uuid_of));
+        let traces = measured.iter().flat_map(|(_, traces)| traces);
+        let resolution_s = traces.map(|trace| trace.resolution_s).fold(0.0, f64::max);
+        let layers = Layers::new(capture, events, &uuids, self.choices.device, resolution_s)?;
+        let mut timeline = Timeline::new(&layers.top);
+        timeline.assumed_clock_s = assumed_clock_s;
+        if timeline.events.is_empty() {
+            return Err(Error::input(
+                "no kernel was traced on the measured card",
+                "choose another --power",
+            ));
+        }
+        let asked = self.choices.align.filter(|_| assumed_clock_s.is_none());
+        let on = asked.unwrap_or_else(|| usual_alignment(capture, &powers[0], &timeline));
+        let (mut alignments, mut budget) = (Vec::new(), None);
+        for (power, (summaries, traces)) in powers.iter().zip(measured) {
+            let alignment = match Alignment::new(traces, &timeline, on, diagnostics, control) {
+                Ok(alignment) => alignment,
+                Err(unaligned) => {
+                    if let Some(evidence) =
+                        evidence.filter(|_| unaligned.error.kind == ErrorKind::Alignment)
+                    {
+                        evidence.show_refusal(power, &unaligned, &timeline, on, control)?;
+                    }
+                    return Err(unaligned.error);
+                }
+            };
+            // A sensor has the target's own clock, whatever drift a few slow markers seem to show.
+            let is_host_clock = sensor_of(&powers[0]).is_some() || assumed_clock_s.is_some();
+            let drift =
+                is_host_clock.then_some(MAX_HOST_DRIFT).or(alignment.main().1.clock.drift());
+            let budget = budget.get_or_insert_with(|| Budget::new(drift));
+            add_to_budget(budget, capture, power, summaries, diagnostics)?;
+            alignments.push(alignment);
+        }
+        if let Some(evidence) = evidence {
+            let inner = layers.regions.iter().chain(&layers.traced);
+            evidence.show_alignments(contents, &alignments, &timeline, inner, on, control)?;
+        }
+        let budget = budget.unwrap_or_else(|| Budget::new(None));
+        let markers = markers(&alignments[0], &timeline, on, diagnostics);
+        let clock = clock(&contents.ties, &alignments[0], &timeline, on, diagnostics);
+        let energies = energy::measure(
+            &PowerSource::aligned(&alignments, &timeline, diagnostics, control)?,
+            &timeline,
+            layers.inner(),
+            &budget,
+            self.choices.settled_only,
+            diagnostics,
+            control,
+        )?;
+        let (powers, notes) = (powers.to_vec(), budget.notes);
+        Ok(Found { powers, uuids, layers, energies, markers, clock, notes })
+    }
+}

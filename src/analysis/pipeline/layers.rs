@@ -1,0 +1,129 @@
+//! The intervals that are measured: calls, and the regions and traced kernels within them.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use crate::analysis::pooling;
+use crate::signal::{Code, Error, Event, KERNEL, REGION, Result, TRACED};
+use crate::store::Capture;
+
+/// The name of a call that is made of regions of several names.
+const MIXED_REGIONS: &str = "(regions)";
+
+/// Each layer counts a moment once, but for regions that nest.
+pub struct Layers {
+    /// Markers and calls.
+    pub top: Vec<Event>,
+    pub regions: Vec<Event>,
+    pub traced: Vec<Event>,
+}
+
+/// The traced kernels of the measured cards, by CUDA's index of each. Those are `uuids`, or the one
+/// of the index `wanted`.
+fn traced<'a>(
+    events: &'a [Event],
+    visible: &[String],
+    uuids: &[String],
+    wanted: Option<u32>,
+) -> Result<BTreeMap<Option<&'a str>, Vec<&'a Event>>> {
+    let mut kernels = BTreeMap::<_, Vec<_>>::new();
+    for event in events.iter().filter(|event| event.kind == TRACED) {
+        kernels.entry(event.details.device.as_deref()).or_default().push(event);
+    }
+    let devices = Vec::from_iter(kernels.keys().flatten().copied());
+    let choose = |cause: String| {
+        let remedy = format!("name the measured one with --device: {}", devices.join(" or "));
+        Err(Error::input(cause, remedy).coded(Code::SeveralDevices))
+    };
+    let indices: Vec<String> = match wanted.map(|index| index.to_string()) {
+        Some(index) if !devices.is_empty() && !devices.contains(&index.as_str()) => {
+            return choose(format!("no kernel was traced on device {index}"));
+        }
+        Some(index) => vec![index],
+        None if !visible.is_empty() && !uuids.is_empty() => {
+            let own = visible.iter().enumerate().filter(|(_, uuid)| uuids.contains(uuid));
+            own.map(|(index, _)| index.to_string()).collect()
+        }
+        None if devices.len() > 1 => return choose("kernels were traced on several GPUs".into()),
+        None => return Ok(kernels),
+    };
+    kernels.retain(|device, _| device.is_none_or(|device| indices.iter().any(|it| it == device)));
+    Ok(kernels)
+}
+
+/// Gives each event within a plan's call the settings of that call. One name under several settings
+/// becomes several, so that no mean is taken over unlike work.
+fn add_settings(inner: &mut [Event], top: &[Event]) {
+    let calls =
+        Vec::from_iter(top.iter().filter(|it| it.kind == KERNEL && it.details.step.is_some()));
+    let around = |event: &Event| {
+        let middle_ns = event.start_ns.midpoint(event.end_ns);
+        calls[..calls.partition_point(|call| call.start_ns <= middle_ns)].last().copied()
+    };
+    let mut callers = HashMap::<String, BTreeSet<&str>>::new();
+    for event in &*inner {
+        callers.entry(event.name.clone()).or_default().extend(around(event).map(|it| &*it.name));
+    }
+    for event in inner {
+        let Some(call) = around(event) else { continue };
+        if callers[&event.name].len() > 1 {
+            event.name = format!("{} in {}", event.name, call.name);
+        }
+        let details = &mut event.details;
+        details.parameters.extend(call.details.parameters.clone());
+        (details.step, details.repeat) = (call.details.step, call.details.repeat);
+        details.profiled = call.details.profiled;
+    }
+}
+
+/// The times in which any region ran, as calls that can be sought in a trace.
+pub fn calls_of_regions(events: &[Event]) -> Vec<Event> {
+    let mut calls = Vec::<Event>::new();
+    for region in events.iter().filter(|event| event.kind == REGION) {
+        match calls.last_mut().filter(|call| region.start_ns < call.end_ns) {
+            Some(call) if region.end_ns > call.end_ns => {
+                call.end_ns = region.end_ns;
+                if call.name != region.name {
+                    call.name = MIXED_REGIONS.to_owned();
+                }
+            }
+            Some(_) => {}
+            None => calls.push(Event::new(KERNEL, &region.name, region.start_ns, region.end_ns)),
+        }
+    }
+    calls
+}
+
+impl Layers {
+    /// Where there are no calls, traced kernels take their place.
+    pub fn new(
+        capture: &Capture,
+        mut events: Vec<Event>,
+        uuids: &[String],
+        device: Option<u32>,
+        resolution_s: f64,
+    ) -> Result<Self> {
+        let visible = capture.manifest().monitored.as_ref().map_or(&[][..], |it| &it.visible_gpus);
+        let mut pools = Vec::new();
+        for (index, kernels) in traced(&events, visible, uuids, device)? {
+            let uuid = index.and_then(|index| visible.get(index.parse::<usize>().ok()?));
+            for mut pool in pooling::pool(&kernels, resolution_s) {
+                pool.event.details.device = uuid.cloned().or(pool.event.details.device);
+                pools.push(pool.event);
+            }
+        }
+        pools.sort_by_key(|event| event.start_ns);
+        let mut regions = Vec::from_iter(events.iter().filter(|it| it.kind == REGION).cloned());
+        if events.iter().all(|event| event.kind != KERNEL) {
+            events.append(&mut pools);
+            events.sort_by_key(|event| event.start_ns);
+        }
+        add_settings(&mut regions, &events);
+        add_settings(&mut pools, &events);
+        Ok(Self { top: events, regions, traced: pools })
+    }
+
+    /// Each with what its events are called.
+    pub fn inner(&self) -> [(&str, &[Event]); 2] {
+        [("regions", &self.regions), ("traced kernels and pools", &self.traced)]
+    }
+}

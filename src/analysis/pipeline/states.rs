@@ -1,0 +1,94 @@
+//! What an analysis adds to energies from the rest of a capture: counters and throttling.
+
+use std::collections::HashMap;
+
+use super::counters::{applied_profile, counters_of};
+use crate::analysis::energy::{Flag, Layer};
+use crate::analysis::sensors::state::{self, States, Stretch};
+use crate::signal::sensor::THROTTLES;
+use crate::signal::{Code, Diagnostics, Event, Quantity, Result, Source, Stream};
+use crate::store::Capture;
+
+/// A power cap was asked for if a card's limit was below its default, or changed during the
+/// capture. Throttling by that cap alone is then what the user came to measure.
+pub fn throttle_code(capture: &Capture, states: &States) -> Code {
+    let cards = capture.manifest().target.get("cards").and_then(|cards| cards.as_array());
+    let was_lowered = cards.into_iter().flatten().any(|card| {
+        let limits_w = card["power_limit_w"].as_f64().zip(card["default_power_limit_w"].as_f64());
+        limits_w.is_some_and(|(limit_w, default_w)| limit_w < default_w)
+    });
+    let was_changed = capture.contents().streams.iter().enumerate().any(|(stream, about)| {
+        let is_limit = |channel: &usize| about.quantity(*channel) == Some(Quantity::PowerLimit);
+        (0..about.channels.len()).filter(is_limit).any(|channel| {
+            capture.summaries(stream).is_ok_and(|all| all[channel].min < all[channel].max)
+        })
+    });
+    let (power_cap, _) = THROTTLES[0];
+    let is_only_capped = states.throttles.iter().all(|bits| bits & !power_cap == 0);
+    if is_only_capped && (was_lowered || was_changed) { Code::Capped } else { Code::Throttled }
+}
+
+/// Gives a layer's kernels their counters, and flags the calls in which one of the cards `uuids` was
+/// throttled. `events` are its calls'.
+pub(crate) fn add_states<'a>(
+    capture: &Capture,
+    layer: &mut Layer,
+    events: impl Iterator<Item = &'a Event>,
+    uuids: &[String],
+    diagnostics: &mut Diagnostics,
+) -> Result<()> {
+    let groups: HashMap<String, usize> =
+        layer.kernels.iter().map(|kernel| kernel.name.clone()).zip(0..).collect();
+    let events: Vec<&Event> = events.collect();
+    if events.is_empty() {
+        return Ok(());
+    }
+    let stretch = |event: &&Event| Stretch {
+        from_ns: event.start_ns,
+        to_ns: event.end_ns,
+        group: groups[&event.name],
+    };
+    let stretches: Vec<Stretch> = events.iter().map(stretch).collect();
+    let is_wanted = |stream: &Stream| {
+        stream
+            .sensor
+            .as_ref()
+            .is_some_and(|sensor| sensor.device.as_ref().is_none_or(|uuid| uuids.contains(uuid)))
+    };
+    let states = state::during(capture, &stretches, groups.len(), is_wanted, |_| true)?;
+    for ((call, stretch), _) in layer
+        .regions
+        .iter_mut()
+        .zip(&stretches)
+        .zip(&states.throttles)
+        .filter(|(_, bits)| **bits != 0)
+    {
+        call.flags.push(Flag::Throttled);
+        layer.kernels[stretch.group].calls_throttled += 1;
+    }
+    if let Some(reasons) = states.throttled_by() {
+        let count = states.throttles.iter().filter(|&&bits| bits != 0).count();
+        diagnostics.add(
+            throttle_code(capture, &states),
+            format!(
+                "{count} of {} calls ran while the card was throttled ({reasons})",
+                events.len()
+            ),
+        );
+    }
+    layer
+        .kernels
+        .iter_mut()
+        .zip(states.counters)
+        .for_each(|(kernel, counters)| kernel.counters = counters);
+    if let Some(profile) = applied_profile(capture)? {
+        let one_of_each: HashMap<usize, &Event> =
+            stretches.iter().map(|stretch| stretch.group).zip(events).collect();
+        for (group, event) in one_of_each {
+            layer.kernels[group]
+                .counters
+                .extend_from_slice(counters_of(&profile, event).unwrap_or_default());
+        }
+    }
+    Ok(())
+}
