@@ -100,7 +100,12 @@ fn idle_unrelated_and_periodic_pairs_are_refused() {
 #[test]
 fn outliers_are_listed_and_the_certificate_corrects_and_warns() {
     let load = random_load(5, 60);
-    let spoil = |update: usize, watts: f64| if update.is_multiple_of(97) { 65535.0 } else { watts };
+    // A placeholder is missing, and neither it nor the update after it is an outlier.
+    let spoil = |update: usize, watts: f64| match update % 97 {
+        0 => 4321.0,
+        50 => 65535.0,
+        _ => watts,
+    };
     let folder = imported(&meter(&load, 1, 0.0), &sensor(&load, 25, spoil));
     let found = folder.json(CHARACTERIZE);
     for (key, planted, tolerance) in [

@@ -27,6 +27,8 @@ fn plan_a_stubborn_command(folder: &Folder) {
 /// Runs the plan, calls `interrupt` with the agent's id once the command runs, and checks the end.
 fn ends_cleanly(folder: &Folder, interrupt: impl FnOnce(&str) + Send, words: &[&str]) {
     plan_a_stubborn_command(folder);
+    // A failed run would leave an earlier capture in its place.
+    let _ = std::fs::remove_dir_all(folder.path("capture"));
     std::thread::scope(|scope| {
         scope.spawn(|| {
             wait_until(|| folder.path("started").exists());

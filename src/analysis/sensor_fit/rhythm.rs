@@ -24,6 +24,8 @@ pub struct Change {
     pub before_s: Option<f64>,
     pub seen_s: f64,
     pub until_s: f64,
+    /// Whether readings were missing just before it, which may have been a whole update.
+    pub follows_missing: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -77,7 +79,7 @@ pub fn rhythm(changes: &[Change], poll_s: f64) -> Rhythm {
 
 /// When a change was made: in step with its neighbours, as far as its own two polls allow.
 pub fn time_s(changes: &[Change], number: usize, rhythm: Rhythm) -> f64 {
-    let Change { before_s, seen_s, .. } = changes[number];
+    let Change { before_s, seen_s, follows_missing, .. } = changes[number];
     let (before_s, period_s) = match (before_s, rhythm) {
         // After a stall of the polls, the value is still that of the latest update.
         (Some(before_s), Rhythm::Regular(period)) => {
@@ -88,7 +90,9 @@ pub fn time_s(changes: &[Change], number: usize, rhythm: Rhythm) -> f64 {
     };
     let near =
         &changes[number.saturating_sub(NEIGHBOURS)..changes.len().min(number + NEIGHBOURS + 1)];
-    let (own_s, mut sum) = (before_s.midpoint(seen_s), [0.0; 2]);
+    // Both ends of a whole period are in step. Missing readings most likely ended with an update.
+    let share = if follows_missing { 0.75 } else { 0.5 };
+    let (own_s, mut sum) = (before_s + share * (seen_s - before_s), [0.0; 2]);
     for other in
         near.iter().filter(|it| (it.seen_s - seen_s).abs() < 2.0 * NEIGHBOURS as f64 * period_s)
     {

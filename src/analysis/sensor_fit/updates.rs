@@ -55,15 +55,17 @@ fn changes(series: Series<'_>, origin_ns: i64, poll_s: f64) -> Result<Vec<Change
             return;
         }
         let seen_s = seconds_between(origin_ns, time_ns);
-        let (polls, least_s) =
-            if std::mem::take(&mut lacks_one) { (3.5, 0.25) } else { (10.0, 1.0) };
+        let follows_missing = std::mem::take(&mut lacks_one);
+        let (polls, least_s) = if follows_missing { (3.5, 0.25) } else { (10.0, 1.0) };
         let is_bridged = |before_s: &f64| {
             series.is_counter() || seen_s - before_s <= (polls * poll_s).max(least_s)
         };
         let before_s = changes.last().map(|it| it.until_s).filter(is_bridged);
         match changes.last_mut().filter(|last| last.value == value && before_s.is_some()) {
             Some(last) => last.until_s = seen_s,
-            None => changes.push(Change { value, before_s, seen_s, until_s: seen_s }),
+            None => {
+                changes.push(Change { value, before_s, seen_s, until_s: seen_s, follows_missing })
+            }
         }
     })?;
     Ok(changes)
@@ -108,7 +110,10 @@ fn of_power(changes: &[Change], rhythm: Rhythm, poll_s: f64) -> Vec<Update> {
         list.push(first);
         if rhythm == Rhythm::Unclear {
             list.extend((change.until_s > change.seen_s).then(|| again(change.until_s)));
-        } else if changes.get(number + 1).is_some_and(|next| next.before_s.is_some()) {
+        } else if changes
+            .get(number + 1)
+            .is_some_and(|next| next.before_s.is_some() && !next.follows_missing)
+        {
             let held_s = rhythm::time_s(changes, number + 1, rhythm) - time_s;
             let count = (held_s / step_s).round();
             list.extend(

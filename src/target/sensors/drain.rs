@@ -5,7 +5,8 @@
 //! reads were its cause.
 
 const BURST_POLL_S: f64 = 0.001;
-const MIN_BURST_S: f64 = 0.1;
+/// Counted in reads, since the counter recovers whenever our thread is late.
+const MIN_BURST_READS: usize = 100;
 const MAX_BURST_S: f64 = 0.45;
 const REST_S: f64 = 0.4;
 
@@ -58,7 +59,9 @@ pub fn examine(mut read_after: impl FnMut(f64) -> Reading) -> Behaviour {
         let of_counter = updates(&burst, |reading| reading.joules);
         let has_enough = (first.watts.is_none() || of_power.len() >= WANTED_UPDATES)
             && (first.joules.is_none() || of_counter.len() >= WANTED_UPDATES);
-        if last.time_s - first.time_s >= if has_enough { MIN_BURST_S } else { MAX_BURST_S } {
+        if (has_enough && burst.len() >= MIN_BURST_READS)
+            || last.time_s - first.time_s >= MAX_BURST_S
+        {
             break (of_power, of_counter, last);
         }
     };

@@ -129,10 +129,14 @@ impl PublishView {
         let wanted = Some((captures.clone(), [self.anonymize, self.include_free_text]));
         if self.previewed != wanted {
             self.previewed = wanted;
+            let command = CommandLine::new("export")
+                .words(&captures)
+                .flag("--anonymize", self.anonymize)
+                .flag("--include-free-text", self.include_free_text)
+                .flag("--preview", true);
             let mut request = Export::new(captures, "");
             request.anonymize = self.anonymize;
             request.include_free_text = self.include_free_text;
-            let command = self.command("export", opened, &self.others).flag("--preview", true);
             self.preview
                 .start(ui.ctx(), command, move |control| jobs::export_preview(&request, control));
         }
