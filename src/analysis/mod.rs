@@ -18,5 +18,6 @@ pub mod quantisation;
 mod sample_times;
 pub mod sensor_fit;
 pub mod sensors;
+pub mod solver;
 pub mod stats;
 pub mod trace;

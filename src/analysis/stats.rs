@@ -1,5 +1,12 @@
 //! Small statistics that the analyses share. An empty input gives NaN.
 
+use nalgebra::{SMatrix, SVector};
+
+use super::solver::Solution;
+
+/// A term of which less than this share is left beside the earlier ones is only their rounding.
+const COLLINEAR_SHARE: f64 = 1e-9;
+
 pub fn mean(values: &[f64]) -> f64 {
     values.iter().sum::<f64>() / values.len() as f64
 }
@@ -71,19 +78,15 @@ impl<const N: usize> Plane<N> {
             xy[i] -= x_sums[i] * y_sum / total;
             (0..N).for_each(|j| xx[i][j] -= x_sums[i] * x_sums[j] / total);
         }
-        let (correlation, mut slopes, spreads) = (xy[0] / (xx[0][0] * yy).sqrt(), xy, xx);
-        for k in 0..N {
-            let inverse = if xx[k][k] > 1e-9 * spreads[k][k] { 1.0 / xx[k][k] } else { 0.0 };
-            let (line, slope) = (xx[k].map(|product| product * inverse), slopes[k] * inverse);
-            for i in 0..N {
-                let factor = xx[i][k];
-                slopes[i] -= factor * slope;
-                (0..N).for_each(|j| xx[i][j] -= factor * line[j]);
-            }
-            (xx[k], slopes[k]) = (line, slope);
-        }
-        let (constant, residual_squares) =
-            ((y_sum - dot(slopes, x_sums)) / total, yy - dot(slopes, xy));
+        let min_pivot = |squares: f64| COLLINEAR_SHARE * squares;
+        let mut solution = Solution::new(SMatrix::from(xx), SVector::from(xy), yy, min_pivot);
+        (0..N).for_each(|term| solution.toggle(term));
+        let slopes: [f64; N] = solution.coefficients().into();
+        let residual_squares = yy - dot(slopes, xy);
+        // No points, or a NaN among them, must not pass for a slope of zero.
+        let slopes = if residual_squares.is_nan() { [f64::NAN; N] } else { slopes };
+        let constant = (y_sum - dot(slopes, x_sums)) / total;
+        let correlation = xy[0] / (xx[0][0] * yy).sqrt();
         Self { constant, slopes, residual_squares, correlation }
     }
 

@@ -147,7 +147,7 @@ fn leading_counters(inputs: &[Input], rows: &[&Row]) -> Vec<usize> {
     let all = counters(inputs);
     let design = Design::new(terms(Shape::Physical, inputs, &all, rows), rows, None);
     let mut solution = design.solve(
-        design.gram(&Vec::from_iter(rows.iter().map(|it| it.power_w.powi(-2)))),
+        &design.gram(&Vec::from_iter(rows.iter().map(|it| it.power_w.powi(-2)))),
         1e-3,
         all.len()..design.terms.len(),
     );
@@ -173,7 +173,7 @@ fn fits(
     }));
     let (gram, all) = (design.gram(&weights), 0..design.terms.len());
     let fit = |&ridge: &f64| {
-        let mut solution = design.solve(gram.clone(), ridge, all.clone());
+        let mut solution = design.solve(&gram, ridge, all.clone());
         for _ in 0..if loss == Loss::RelativeAbsolute { 2 } else { 0 } {
             let errors = Vec::from_iter(
                 design
@@ -185,7 +185,7 @@ fn fits(
             let usual =
                 median((0..rows.len()).filter(|&it| is_used(it)).map(|it| errors[it])).max(1e-9);
             solution = design.solve(
-                design.gram(&Vec::from_iter(
+                &design.gram(&Vec::from_iter(
                     weights.iter().zip(errors).map(|(weight, error)| weight / error.max(usual)),
                 )),
                 ridge,

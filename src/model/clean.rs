@@ -134,7 +134,7 @@ pub fn prepare(
             None,
         );
         let solution =
-            design.solve(design.gram(&vec![1.0; data.rows.len()]), 0.0, 0..numbers.len());
+            design.solve(&design.gram(&vec![1.0; data.rows.len()]), 0.0, 0..numbers.len());
         let names = Vec::from_iter(numbers.iter().map(|&it| format!("`{}`", data.inputs[it].name)));
         drop_inputs(data, diagnostics, |number, input, _| {
             let term = numbers
@@ -143,7 +143,7 @@ pub fn prepare(
                 .filter(|&it| !solution.has(it) && !needed(input))?;
             Some(format!(
                 "is collinear with {}",
-                Vec::from_iter(solution.explaining(term).map(|it| names[it].as_str()))
+                Vec::from_iter(design.explaining(&solution, term).map(|it| names[it].as_str()))
                     .join(" and ")
             ))
         });

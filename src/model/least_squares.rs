@@ -1,12 +1,23 @@
-//! Least squares by sweeping the matrix of products, in which a term goes in or out in one step.
+//! A model's terms as a design matrix, and their least-squares fit.
 
 use nalgebra::{DMatrix, DVector};
 
 use super::Row;
 use super::term::Term;
+use crate::analysis::solver::Solution;
 
 /// A term of which less than this share is left beside the others follows from them.
 const COLLINEAR: f64 = 1e-10;
+
+/// A term's squares count as at least this share of the largest. Once the only rows in which it
+/// varies are held out, its own are rounding and no measure of anything.
+const FAINT_SHARE: f64 = 1e-3;
+
+/// A term that varies by less than this share of its size is a constant and its rounding.
+const ROUNDING_SHARE: f64 = 1e-12;
+
+/// Between standardised terms, a smaller coefficient than this is rounding.
+const MIN_EXPLAINING: f64 = 1e-6;
 
 /// The terms' values, standardised; then a column of ones, and the power.
 pub struct Design {
@@ -15,73 +26,6 @@ pub struct Design {
     /// Each term's centre and scale.
     standards: Vec<(f64, f64)>,
     fixed_w: Option<f64>,
-}
-
-#[derive(Clone)]
-pub struct Solution {
-    swept: DMatrix<f64>,
-    /// For each term, and the constant.
-    is_in: Vec<bool>,
-    /// The squares below which each has nothing of its own left.
-    least: Vec<f64>,
-}
-
-impl Solution {
-    pub fn has(&self, term: usize) -> bool {
-        self.is_in[term]
-    }
-
-    pub fn count(&self) -> usize {
-        self.is_in.iter().filter(|&&it| it).count()
-    }
-
-    pub fn squares(&self) -> f64 {
-        self.swept[(self.is_in.len(), self.is_in.len())].max(0.0)
-    }
-
-    /// With this term put in or taken out; `None` if it adds nothing new.
-    pub fn squares_toggled(&self, term: usize) -> Option<f64> {
-        let (power, pivot) = (self.is_in.len(), self.swept[(term, term)]);
-        (self.is_in[term] || pivot > self.least[term]).then(|| {
-            (self.squares() - self.swept[(power, term)] * self.swept[(term, power)] / pivot)
-                .max(0.0)
-        })
-    }
-
-    pub fn toggle(&mut self, term: usize) {
-        if self.squares_toggled(term).is_none() {
-            return;
-        }
-        let pivot = self.swept[(term, term)];
-        let (column, row) =
-            (self.swept.column(term).clone_owned(), self.swept.row(term).transpose() / pivot);
-        self.swept.ger(-1.0, &column, &row, 1.0);
-        self.swept.set_column(term, &(column / -pivot));
-        self.swept.set_row(term, &row.transpose());
-        self.swept[(term, term)] = pivot.recip();
-        self.is_in[term] ^= true;
-    }
-
-    /// The terms from which one that is out follows.
-    pub fn explaining(&self, term: usize) -> impl Iterator<Item = usize> {
-        (0..self.is_in.len() - 1)
-            .filter(move |&other| self.is_in[other] && self.swept[(other, term)].abs() > 1e-6)
-    }
-
-    /// The inverse of the products of the terms that are in; zero for the others.
-    pub fn inverse(&self) -> DMatrix<f64> {
-        let size = self.is_in.len();
-        DMatrix::from_fn(size, size, |i, j| {
-            if self.is_in[i] && self.is_in[j] { self.swept[(i, j)] } else { 0.0 }
-        })
-    }
-
-    /// Of the standardised terms and the constant.
-    fn coefficients(&self) -> DVector<f64> {
-        DVector::from_fn(self.is_in.len(), |term, _| {
-            if self.is_in[term] { self.swept[(term, self.is_in.len())] } else { 0.0 }
-        })
-    }
 }
 
 impl Design {
@@ -99,8 +43,7 @@ impl Design {
                 (if fixed_w.is_some() { 0.0 } else { column.mean() }, column.amax());
             column.add_scalar_mut(-centre);
             let spread = column.norm() / (rows.len() as f64).sqrt();
-            // What is left of a constant term is rounding.
-            let scale = if spread > 1e-12 * size { spread } else { f64::INFINITY };
+            let scale = if spread > ROUNDING_SHARE * size { spread } else { f64::INFINITY };
             column /= scale;
             standards.push((centre, scale));
         }
@@ -123,18 +66,28 @@ impl Design {
     /// `ridge` is a share of each term's own squares. Terms that follow from earlier ones stay out.
     pub fn solve(
         &self,
-        gram: DMatrix<f64>,
+        gram: &DMatrix<f64>,
         ridge: f64,
         terms: impl IntoIterator<Item = usize>,
     ) -> Solution {
         let size = self.terms.len() + 1;
         let largest = (0..size).map(|it| gram[(it, it)]).fold(0.0, f64::max);
-        let least = (0..size).map(|it| COLLINEAR * gram[(it, it)].max(1e-3 * largest)).collect();
-        let mut solution = Solution { swept: gram, is_in: vec![false; size], least };
+        let mut solution = Solution::new(
+            gram.view((0, 0), (size, size)).into_owned(),
+            gram.column(size).rows(0, size).into_owned(),
+            gram[(size, size)],
+            |squares| COLLINEAR * squares.max(FAINT_SHARE * largest),
+        );
         solution.toggle(size - 1);
-        (0..size - 1).for_each(|it| solution.swept[(it, it)] *= 1.0 + ridge);
+        solution.add_ridge(ridge);
         terms.into_iter().for_each(|term| solution.toggle(term));
         solution
+    }
+
+    /// The terms from which one that is out follows.
+    pub fn explaining(&self, solution: &Solution, term: usize) -> impl Iterator<Item = usize> {
+        (0..self.terms.len())
+            .filter(move |&other| solution.coefficient_towards(other, term).abs() > MIN_EXPLAINING)
     }
 
     /// For every row.
@@ -173,7 +126,7 @@ impl Design {
 /// The variance inflation factor of each term beside the others; `None` for one alone.
 pub fn inflation(terms: Vec<Term>, rows: &[&Row]) -> Vec<Option<f64>> {
     let (count, design) = (terms.len(), Design::new(terms, rows, None));
-    let solution = design.solve(design.gram(&vec![1.0; rows.len()]), 0.0, 0..count);
+    let solution = design.solve(&design.gram(&vec![1.0; rows.len()]), 0.0, 0..count);
     let inverse = solution.inverse();
     (0..count)
         .map(|it| (count > 1 && solution.has(it)).then(|| inverse[(it, it)] * rows.len() as f64))

@@ -3,9 +3,10 @@
 use nalgebra::{DMatrix, DVector};
 
 use super::data::{counters, position};
-use super::least_squares::{Design, Solution, inflation};
+use super::least_squares::{Design, inflation};
 use super::term::{Factor, Term};
 use super::{Family, Input, Predictor, Recipe, Role, Row};
+use crate::analysis::solver::Solution;
 use crate::signal::{Control, Error, Result};
 
 const MAX_TERMS: usize = 400;
@@ -176,10 +177,10 @@ impl<'a> Linear<'a> {
     }
 
     fn whole(&self) -> Solution {
-        self.solve(self.gram.clone(), self.rows.len())
+        self.solve(&self.gram, self.rows.len())
     }
 
-    fn solve(&self, gram: DMatrix<f64>, rows: usize) -> Solution {
+    fn solve(&self, gram: &DMatrix<f64>, rows: usize) -> Solution {
         let is_single = self.recipe.family == Family::Slr;
         let mut solution = self.design.solve(
             gram,
@@ -227,7 +228,7 @@ impl<'a> Linear<'a> {
         {
             control.step("validating", done, members.len())?;
             let solution = self.solve(
-                &self.gram - self.design.gram_of(rows, &self.weights),
+                &(&self.gram - self.design.gram_of(rows, &self.weights)),
                 self.rows.len() - rows.len(),
             );
             rows.iter()

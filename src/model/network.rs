@@ -9,6 +9,7 @@ use rand_pcg::Pcg64Mcg;
 use serde::{Deserialize, Serialize};
 
 use super::Row;
+use crate::analysis::solver::Damping;
 use crate::analysis::stats::spread;
 use crate::signal::{Control, Result, Summary};
 
@@ -18,6 +19,17 @@ const STEPS: usize = 30;
 /// The size is chosen on so many rows, and the network trained on so many.
 const MAX_CHOOSING_ROWS: usize = 150;
 const MAX_TRAINING_ROWS: usize = 1500;
+
+/// It is added to the Gram matrix of inputs and powers that are scaled to −1…1.
+const DAMPING: Damping = Damping { value: 0.1, factor: 5.0, floor: 0.0, ceiling: 1e6 };
+
+/// The evidence holds only near an optimum, so the weights get this many steps to reach one.
+const STEPS_PER_DECAY: usize = 6;
+const FIRST_DECAY: f64 = 0.01;
+
+/// Below these the Gram matrix may be singular, and above them every weight goes to zero.
+const MIN_DECAY: f64 = 1e-7;
+const MAX_DECAY: f64 = 10.0;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -68,7 +80,7 @@ fn descend(examples: &[(Vec<f64>, f64)], nodes: usize, seed: u64) -> (Vec<f64>, 
             .map(|it| (it.1 - output(weights.as_slice(), &it.0, None)).powi(2))
             .sum::<f64>()
     };
-    let (mut decay, mut damping, mut used) = (0.01, 0.1, 0.0);
+    let (mut decay, mut damping, mut used) = (FIRST_DECAY, DAMPING, 0.0);
     for step in 0..STEPS {
         let mut slopes = DMatrix::repeat(size, examples.len(), 1.0);
         let columns = slopes.as_mut_slice().chunks_mut(size).zip(examples);
@@ -76,26 +88,23 @@ fn descend(examples: &[(Vec<f64>, f64)], nodes: usize, seed: u64) -> (Vec<f64>, 
             examples.len(),
             columns.map(|(slopes, it)| it.1 - output(weights.as_slice(), &it.0, Some(slopes))),
         );
-        let (products, gradient) =
+        let (gram, gradient) =
             (&slopes * slopes.transpose(), &slopes * &residuals - &weights * decay);
         let factored =
-            |diagonal: f64| (&products + DMatrix::identity(size, size) * diagonal).cholesky();
+            |diagonal: f64| (&gram + DMatrix::identity(size, size) * diagonal).cholesky();
         let cost = |weights: &DVector<f64>| squares(weights) + decay * weights.norm_squared();
-        while damping < 1e6 {
-            let tried = factored(decay + damping).map(|it| &weights + it.solve(&gradient));
-            if let Some(tried) = tried.filter(|it| cost(it) < cost(&weights)) {
-                (weights, damping) = (tried, damping / 5.0);
-                break;
-            }
-            damping *= 5.0;
-        }
-        if step % 6 == 5
+        let better = damping.step(|damping| {
+            let tried = &weights + factored(decay + damping)?.solve(&gradient);
+            (cost(&tried) < cost(&weights)).then_some(tried)
+        });
+        weights = better.unwrap_or(weights);
+        if (step + 1) % STEPS_PER_DECAY == 0
             && let Some(factors) = factored(decay)
         {
             used = (size as f64 - decay * factors.inverse().trace()).min(count - 1.0);
             decay = (used / weights.norm_squared() * squares(&weights) / (count - used))
-                .clamp(1e-7, 10.0);
-            damping = damping.min(0.1);
+                .clamp(MIN_DECAY, MAX_DECAY);
+            damping.value = damping.value.min(DAMPING.value);
         }
     }
     (weights.as_slice().to_vec(), squares(&weights) / (count - used).powi(2))

@@ -29,7 +29,7 @@ pub fn r2(data: &Data, family: Family, chosen: &[usize]) -> Result<Option<f64>> 
     let design = Design::new([always, own].concat(), &rows, None);
     let gram = design.gram(&vec![1.0; rows.len()]);
     let (total, solution) =
-        (design.solve(gram.clone(), 0.0, []).squares(), design.solve(gram, 0.0, 0..size));
+        (design.solve(&gram, 0.0, []).squares(), design.solve(&gram, 0.0, 0..size));
     Ok(solution.has(first + chosen.len() - 1).then(|| 1.0 - solution.squares() / total))
 }
 

@@ -1,9 +1,15 @@
 //! Means and covariances gathered in one pass, and least squares from them alone.
 
+use nalgebra::{DMatrix, DVector};
 use ndarray::{Array1, Array2, ArrayView1, Axis};
+
+use crate::analysis::solver::Solution;
 
 /// The share of a normal variable's sum of squares that its smaller three quarters hold.
 const QUIET_SHARE: f64 = 0.276;
+
+/// A current of which less than this share is left beside the others is only their rounding.
+const COLLINEAR_SHARE: f64 = 1e-10;
 
 #[derive(Debug)]
 pub struct Moments {
@@ -85,31 +91,28 @@ impl Moments {
             / (self.products[[one, one]] * self.products[[other, other]]).sqrt()
     }
 
-    /// By the sweep operator. `None` where a predictor is constant or repeats the others.
+    /// `None` where a predictor is constant or repeats the others.
     pub fn regress(&self, response: usize, predictors: &[usize]) -> Option<Regression> {
-        let (count, chosen) = (predictors.len(), [predictors, &[response]].concat());
-        let mut table = self.products.select(Axis(0), &chosen).select(Axis(1), &chosen);
-        for (k, &predictor) in predictors.iter().enumerate() {
-            let (pivot, line) = (table[[k, k]], table.row(k).to_owned());
-            if pivot <= 1e-10 * self.products[[predictor, predictor]] {
-                return None;
-            }
-            for ((i, j), value) in table.indexed_iter_mut() {
-                *value = match (i == k, j == k) {
-                    (true, true) => -1.0 / pivot,
-                    (false, false) => *value - line[i] * line[j] / pivot,
-                    _ => *value / pivot,
-                };
-            }
+        let count = predictors.len();
+        let mut solution = Solution::new(
+            DMatrix::from_fn(count, count, |i, j| self.products[[predictors[i], predictors[j]]]),
+            DVector::from_fn(count, |i, _| self.products[[predictors[i], response]]),
+            self.products[[response, response]],
+            |squares| COLLINEAR_SHARE * squares,
+        );
+        (0..count).for_each(|term| solution.toggle(term));
+        if solution.count() < count {
+            return None;
         }
-        let slopes: Array1<f64> = (0..count).map(|k| table[[k, count]]).collect();
-        let residual_variance = table[[count, count]].max(0.0) / (self.count - count as f64 - 1.0);
+        let slopes: Array1<f64> = solution.coefficients().iter().copied().collect();
+        let residual_variance = solution.squares() / (self.count - count as f64 - 1.0);
+        let covariance = solution.inverse() * residual_variance;
         Some(Regression {
             predictors: predictors.to_vec(),
             intercept: self.means[response] - slopes.dot(&self.means.select(Axis(0), predictors)),
             slopes,
             residual_variance,
-            covariance: Array2::from_shape_fn((count, count), |at| -table[at] * residual_variance),
+            covariance: Array2::from_shape_fn((count, count), |at| covariance[at]),
         })
     }
 }

@@ -5,10 +5,20 @@ use super::least_squares::{
 };
 use super::{Reference, Update};
 use crate::analysis::align::MAX_DRIFT;
+use crate::analysis::solver::Damping;
 use crate::analysis::stats::Plane;
 
 const MAX_STEPS: usize = 40;
 const MAX_WINDOW_S: f64 = 600.0;
+
+/// As a share of the Gram matrix's diagonal. The last step tried is a thousandth of a full one.
+const DAMPING: Damping = Damping { value: 1e-3, factor: 10.0, floor: 1e-4, ceiling: 2e3 };
+
+/// A step must keep this share of the updates on the reference, or it could gain by sliding off.
+const MIN_KEPT_SHARE: f64 = 0.8;
+
+/// A step that removes less than this share of the squares ends the descent.
+const MIN_GAINED_SHARE: f64 = 1e-5;
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Timing {
@@ -160,28 +170,24 @@ impl<'a> Problem<'a> {
 
     /// Levenberg and Marquardt's descent. The gain and offset follow each step exactly.
     pub fn refine(&self, mut timing: Timing) -> Timing {
-        let (mut damping, mut seen_w) = (1e-3, self.seen_w(timing));
+        let (mut damping, mut seen_w) = (DAMPING, self.seen_w(timing));
         for _ in 0..MAX_STEPS {
             let (rows, prior) = self.linearised(timing);
             let Equations { matrix, right } = Equations::of(&rows);
             let equations = Equations { matrix: matrix + prior.matrix, right: right + prior.right };
             let penalty = |it: Timing| prior.matrix[(RATE, RATE)] * it.rate * it.rate;
-            let gained = loop {
+            let better = damping.step(|damping| {
                 let tried = timing.moved(&equations.solve(damping), self.reference.step_s);
                 let tried_w = self.seen_w(tried);
                 let [old, new] = self.costs([&seen_w, &tried_w]);
                 let (old, new) = (old + penalty(timing), new + penalty(tried));
-                let keeps_overlap =
-                    5 * tried_w.iter().filter(|it| it.is_finite()).count() >= 4 * rows.len();
-                if new < old && keeps_overlap {
-                    (timing, seen_w, damping) = (tried, tried_w, damping / 10.0);
-                    break 1.0 - new / old;
-                } else if damping > 100.0 {
-                    return timing;
-                }
-                damping = (damping * 10.0).max(1e-4);
-            };
-            if gained < 1e-5 {
+                let covered = tried_w.iter().filter(|it| it.is_finite()).count();
+                let keeps_overlap = covered as f64 >= MIN_KEPT_SHARE * rows.len() as f64;
+                (new < old && keeps_overlap).then_some((tried, tried_w, 1.0 - new / old))
+            });
+            let Some((tried, tried_w, gained)) = better else { break };
+            (timing, seen_w) = (tried, tried_w);
+            if gained < MIN_GAINED_SHARE {
                 break;
             }
         }
