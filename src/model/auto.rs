@@ -26,6 +26,12 @@ const MAX_KNOTS: usize = 12;
 /// Trees must lower the error by this share, since they make a model hard to read.
 const TREES_GAIN: f64 = 0.03;
 
+/// Keeps near copies of a counter from both being chosen for the noise between them.
+const LEADING_RIDGE: f64 = 1e-3;
+
+/// Keeps the weights of an exact fit finite.
+const MIN_USUAL_ERROR: f64 = 1e-9;
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Shape {
     Constant,
@@ -148,7 +154,7 @@ fn leading_counters(inputs: &[Input], rows: &[&Row]) -> Vec<usize> {
     let design = Design::new(terms(Shape::Physical, inputs, &all, rows), rows, None);
     let mut solution = design.solve(
         &design.gram(&Vec::from_iter(rows.iter().map(|it| it.power_w.powi(-2)))),
-        1e-3,
+        LEADING_RIDGE,
         all.len()..design.terms.len(),
     );
     for _ in 0..MAX_SHAPED_COUNTERS {
@@ -182,8 +188,8 @@ fn fits(
                     .zip(rows)
                     .map(|(watts, row)| (watts / row.power_w - 1.0).abs()),
             );
-            let usual =
-                median((0..rows.len()).filter(|&it| is_used(it)).map(|it| errors[it])).max(1e-9);
+            let usual = median((0..rows.len()).filter(|&it| is_used(it)).map(|it| errors[it]))
+                .max(MIN_USUAL_ERROR);
             solution = design.solve(
                 &design.gram(&Vec::from_iter(
                     weights.iter().zip(errors).map(|(weight, error)| weight / error.max(usual)),

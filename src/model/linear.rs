@@ -18,6 +18,15 @@ const GROUPS: [u32; 5] = [4, 8, 16, 32, 64];
 pub const RATE_COLUMNS: [&str; 2] = ["operations", "flops"];
 pub const THREADS_COLUMN: &str = "threads";
 
+/// Akaike's criterion charges this for a term. A step must lower it by more than rounding, or two
+/// could alternate.
+const AIC_PER_TERM: f64 = 2.0;
+const MIN_AIC_GAIN: f64 = 1e-7;
+
+/// A row whose leverage is this near to one fixes a coefficient alone, and leaves no residual to
+/// judge it by.
+const MIN_LEVERAGE_LEFT: f64 = 1e-9;
+
 fn required(inputs: &[Input], role: Role, column: &str) -> Result<usize> {
     position(inputs, role).ok_or_else(|| {
         Error::input(
@@ -200,9 +209,11 @@ impl<'a> Linear<'a> {
         for _ in 0..if self.recipe.stepwise { 4 * self.own } else { 0 } {
             let change = |term: usize, squares: f64| {
                 rows as f64 * (squares / solution.squares()).ln()
-                    + if solution.has(term) { -2.0 } else { 2.0 }
+                    + if solution.has(term) { -AIC_PER_TERM } else { AIC_PER_TERM }
             };
-            let Some((term, _)) = best(&solution, &change).filter(|it| it.1 < -1e-7) else { break };
+            let Some((term, _)) = best(&solution, &change).filter(|it| it.1 < -MIN_AIC_GAIN) else {
+                break;
+            };
             solution.toggle(term);
         }
         solution
@@ -247,7 +258,7 @@ impl<'a> Linear<'a> {
         let mut is_determined = true;
         for (row, mut column) in influence.column_iter_mut().enumerate() {
             let left = 1.0 - self.weights[row] * column.dot(&terms.row(row).transpose());
-            is_determined &= left > 1e-9;
+            is_determined &= left > MIN_LEVERAGE_LEFT;
             column *= self.weights[row] * (self.rows[row].power_w - predictions_w[row]) / left;
         }
         let influence = self.design.in_units() * influence;

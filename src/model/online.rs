@@ -29,6 +29,9 @@ const STATE_RIDGE: f64 = 1e-2;
 /// Readings and counters may come this far out of step.
 const SLACK_S: f64 = 2.0;
 
+/// A reading is learnt from only if the counters missed no more of its window than rounding.
+const MAX_UNSEEN_SHARE: f64 = 1e-6;
+
 /// How the sensor sees the power, and how soon a model is trusted.
 #[derive(Debug, Clone, Copy)]
 pub struct Learning {
@@ -171,7 +174,7 @@ impl Learner {
         let mut means = Vec::from_iter(
             from.iter().zip(to).map(|(from, to)| (to - from) / self.learning.window_s),
         );
-        if means.pop().is_some_and(|unseen| unseen > 1e-6) || watts <= 0.0 {
+        if means.pop().is_some_and(|unseen| unseen > MAX_UNSEEN_SHARE) || watts <= 0.0 {
             return;
         }
         if let Some(error) = self.estimate_w(&means).map(|it| (it / watts - 1.0).abs()) {

@@ -19,6 +19,9 @@ const FOLDS: usize = 5;
 /// A network leaves out one workload at a time in a table of up to this many rows.
 const MAX_ROWS_FOR_ONE_OUT: usize = 100;
 
+/// Each of `auto`'s folds needs a row.
+const MIN_ROWS: usize = 4;
+
 /// A kind of power model.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
 #[serde(rename_all = "kebab-case")]
@@ -146,7 +149,7 @@ pub fn train(
     rows: &[&Row],
     control: &Control,
 ) -> Result<Trained> {
-    if rows.len() < 4 {
+    if rows.len() < MIN_ROWS {
         return Err(Error::input(
             format!("{} rows are too few for a model", rows.len()),
             "measure more",

@@ -18,6 +18,20 @@ const MAX_RATE_SWING: f64 = 500e-6;
 const MIN_POINTS_PER_KNOT: usize = 10;
 const MIN_POINTS_FOR_SCATTER: f64 = 6.0;
 
+/// Normal scatter passes this about once in two million points.
+const OUTLIER_SIGMAS: f64 = 5.0;
+
+/// A rate is fitted only if the largest drift would stand this many standard errors from zero.
+const MEASURABLE_SIGMAS: f64 = 2.0;
+
+/// Jitter alone strays about as far from a long chord as from a short one. The margin on that grows
+/// by the second figure over the root of the number of points, since few points show it badly.
+const STRAY_MARGIN: f64 = 1.2;
+const STRAY_MARGIN_OF_FEW: f64 = 4.0;
+
+/// A drift at the very limit of the search is still accepted.
+const DRIFT_MARGIN: f64 = 1.05;
+
 #[derive(Debug, Clone)]
 pub struct ClockMap {
     /// The trace's time minus the target's, at `centre_s`.
@@ -86,7 +100,7 @@ impl ClockMap {
         let mut map = Self::fit_all(points, expected_scatter_s);
         for _ in 0..2 {
             let residual_s = |&(target_s, trace_s): &(f64, f64)| trace_s - map.to_trace_s(target_s);
-            let limit_s = 5.0 * robust_sigma(points.iter().map(residual_s));
+            let limit_s = OUTLIER_SIGMAS * robust_sigma(points.iter().map(residual_s));
             let kept: Vec<_> =
                 points.iter().copied().filter(|point| residual_s(point).abs() <= limit_s).collect();
             if points.len() >= MIN_POINTS_PER_KNOT && kept.len() < points.len() {
@@ -121,7 +135,7 @@ impl ClockMap {
                 .map(|(time, offset)| (time - centre_s, offset - offset_s))
         };
         let spread: f64 = centred().map(|(time, _)| time * time).sum();
-        let measurable = 2.0 * expected_scatter_s < MAX_DRIFT * spread.sqrt();
+        let measurable = MEASURABLE_SIGMAS * expected_scatter_s < MAX_DRIFT * spread.sqrt();
         let rate = if measurable {
             centred().map(|(time, offset)| time * offset).sum::<f64>() / spread
         } else {
@@ -230,7 +244,8 @@ impl ClockMap {
                 .map(|(first, middle, last)| (middle.1 - between(first, last, middle.0)).abs());
             mean(&strays_s.collect::<Vec<_>>())
         };
-        let by_chance_s = (1.2 + 4.0 / (points.len() as f64).sqrt()) * stray_s(1);
+        let by_chance_s =
+            (STRAY_MARGIN + STRAY_MARGIN_OF_FEW / (points.len() as f64).sqrt()) * stray_s(1);
         for reach in [4, 8, 16, 32].into_iter().filter(|reach| 4 * reach <= points.len()) {
             let chord_s = median(chords(reach).map(|(first, _, last)| last.0 - first.0));
             if stray_s(reach) > by_chance_s + MAX_RATE_CHANGE * chord_s / 8.0 + slack_s {
@@ -246,7 +261,7 @@ impl ClockMap {
             return Err(Refusal::Unsteady { stray_s: self.scatter_s });
         }
         match self.drift().zip(self.drift_u95()) {
-            Some((drift, u95)) if drift.abs() > 1.05 * MAX_DRIFT + u95 => {
+            Some((drift, u95)) if drift.abs() > DRIFT_MARGIN * MAX_DRIFT + u95 => {
                 Err(Refusal::Drift { drift_ppm: drift * 1e6 })
             }
             _ => Ok(()),

@@ -32,6 +32,56 @@ const IDENTIFYING_EDGES: usize = 6;
 /// The parts in which a kernel's power is checked to stay up.
 const INSIDE_BINS: usize = 2000;
 
+/// A rise is timed between these shares of its height, clear of the noise below and the rounding at
+/// its top.
+const RISE_FROM: f64 = 0.3;
+const RISE_TO: f64 = 0.7;
+
+/// Lines between samples draw even a sheer step out over this long between those two levels.
+const SHEER_RISE_SAMPLES: f64 = 0.4;
+
+/// The levels around an edge are read this near to it, so that a slow change of the power does not
+/// count.
+const LEVEL_SAMPLES: f64 = 100.0;
+
+/// A crossing is narrowed to this many parts of a sample, which is below its noise.
+const PARTS_PER_SAMPLE: f64 = 16.0;
+
+/// A lag of this many samples has a shape that can be fitted.
+const MIN_FITTED_LAG_SAMPLES: f64 = 3.0;
+
+/// The power has returned to idle if it falls by this share of its rise, and lands no further below
+/// where it began than the second share of that fall. A card may idle higher after work.
+const MIN_FALL_SHARE: f64 = 0.3;
+const MAX_UNDERSHOOT_SHARE: f64 = 0.4;
+
+/// A smaller share of the power is the ripple of an idle card.
+const MIN_LOAD_SHARE: f64 = 0.03;
+
+/// With this share of its fall left, a kernel's last blocks have finished.
+const DOWN_SHARE: f64 = 0.15;
+
+/// A kernel may dip for this share of its time. In the rest it keeps the second share of its
+/// height.
+const DIP_QUANTILE: f64 = 0.2;
+const UP_SHARE: f64 = 0.2;
+
+/// The template is sized for the shorter kernels and pauses, so that it fits nearly all.
+const SHORT_QUANTILE: f64 = 0.1;
+
+/// Where unseen pauses take more of the busy time, the trace does not show the kernels.
+const MAX_HIDDEN_SHARE: f64 = 0.25;
+
+/// An edge may lie this many samples from its place or, for a launch's delay, this share of a short
+/// kernel up to this long.
+const TOLERANCE_SAMPLES: f64 = 1.5;
+const TOLERANCE_SHARE: f64 = 0.04;
+const MAX_LAUNCH_TOLERANCE_S: f64 = 0.002;
+
+/// So many ends are checked. Unlisted work may spoil some, so only this share must agree.
+const JUDGED_ENDS: usize = 48;
+const MIN_AGREEING_SHARE: f64 = 0.8;
+
 /// Whether the spacing of many edges, or clocks that already agree, show that the events are this
 /// trace's. Otherwise only the kernels' lengths can.
 pub fn identifies_run(edges: usize, offset_s: f64) -> bool {
@@ -75,7 +125,7 @@ fn crossing_s(
             }
         }
         let time_s = if excess.is_nan() { f64::NAN } else { from_s + least.1 as f64 * bin_s };
-        if time_s.is_nan() || bin_s <= trace.resolution_s / 16.0 {
+        if time_s.is_nan() || bin_s <= trace.resolution_s / PARTS_PER_SAMPLE {
             return Ok(time_s);
         }
         (from_s, to_s) = (time_s - 2.0 * bin_s, time_s + 2.0 * bin_s);
@@ -99,16 +149,15 @@ fn time_rise(trace: &Trace<'_>, near_s: f64, side_s: f64) -> Result<Option<Rise>
     let passing_s = |at_s: f64, side_s: f64, (low_w, high_w): (f64, f64), share: f64| {
         crossing_s(trace, at_s - side_s, at_s + side_s, low_w + share * (high_w - low_w), 1.0)
     };
-    let first_s = passing_s(near_s, 0.8 * side_s, levels_w(near_s, 0.8 * side_s)?, 0.3)?;
+    let first_s = passing_s(near_s, 0.8 * side_s, levels_w(near_s, 0.8 * side_s)?, RISE_FROM)?;
     if first_s.is_nan() {
         return Ok(None);
     }
-    let close_s = (0.8 * side_s).min(100.0 * trace.resolution_s);
+    let close_s = (0.8 * side_s).min(LEVEL_SAMPLES * trace.resolution_s);
     let levels_w = levels_w(first_s, close_s)?;
     let at = |share| passing_s(first_s, close_s, levels_w, share);
-    // Lines between samples stretch even a sheer step over 0.4 samples between these two levels.
-    let rise_s = at(0.7)? - at(0.3)? - 0.4 * trace.resolution_s;
-    let time_constant_s = rise_s.max(0.0) / (0.7_f64 / 0.3).ln();
+    let rise_s = at(RISE_TO)? - at(RISE_FROM)? - SHEER_RISE_SAMPLES * trace.resolution_s;
+    let time_constant_s = rise_s.max(0.0) / (RISE_TO / RISE_FROM).ln();
     let rise = Rise { half_way_s: at(0.5)?, time_constant_s, height_w: levels_w.1 - levels_w.0 };
     Ok((rise.half_way_s.is_finite() && rise.height_w > 0.0).then_some(rise))
 }
@@ -116,7 +165,7 @@ fn time_rise(trace: &Trace<'_>, near_s: f64, side_s: f64) -> Result<Option<Rise>
 /// The time constant, and the time from an edge's start to its half-way point.
 fn lag(trace: &Trace<'_>, rises: &[Rise], side_s: f64) -> Result<(f64, f64)> {
     let time_constant_s = median(rises.iter().map(|rise| rise.time_constant_s));
-    if time_constant_s < 3.0 * trace.resolution_s {
+    if time_constant_s < MIN_FITTED_LAG_SAMPLES * trace.resolution_s {
         return Ok((time_constant_s, std::f64::consts::LN_2 * time_constant_s));
     }
     // A slow edge has not reached its top where its height was read, so its shape must tell.
@@ -164,20 +213,19 @@ impl Ends<'_> {
                 -1.0,
             )
         };
-        let (half_down_s, down_s) = (falls_s(0.5)?, falls_s(0.15)?);
+        let (half_down_s, down_s) = (falls_s(0.5)?, falls_s(DOWN_SHARE)?);
         if (idle_before_w + fall_w + half_down_s).is_nan() {
             return Ok(None);
         }
-        let from_idle =
-            fall_w > 0.3 * (busy_w - idle_before_w) && idle_before_w - idle_after_w < 0.4 * fall_w;
-        // A few percent is the ripple of an idle card.
-        let is_load = fall_w > 0.03 * busy_w.abs();
+        let from_idle = fall_w > MIN_FALL_SHARE * (busy_w - idle_before_w)
+            && idle_before_w - idle_after_w < MAX_UNDERSHOOT_SHARE * fall_w;
+        let is_load = fall_w > MIN_LOAD_SHARE * busy_w.abs();
         let early_s =
             slack_s + length_s * if identified { EARLY_FALL_IDENTIFIED } else { EARLY_FALL };
         let stays_up = identified || {
             let bins = INSIDE_BINS.min((length_s / trace.resolution_s) as usize);
             let inside_w = trace.bin_means_w(start_s, length_s / bins as f64, bins)?;
-            quantile(inside_w, 0.2) > idle_after_w + 0.2 * fall_w
+            quantile(inside_w, DIP_QUANTILE) > idle_after_w + UP_SHARE * fall_w
         };
         Ok(Some(
             from_idle
@@ -197,12 +245,14 @@ pub(super) fn place(search: &Search<'_>) -> Result<Placement, Stop> {
     periods.retain(|period| period.end_s - period.start_s >= least_s);
     let shortest_s = quantile(
         periods.iter().map(|period| period.room_after_s.min(period.end_s - period.start_s)),
-        0.1,
+        SHORT_QUANTILE,
     );
     let hidden_pauses = search.timeline.events.iter().filter(|event| event.room_before_s < least_s);
     let hidden_s: f64 = hidden_pauses.map(|event| event.room_before_s.max(0.0)).sum();
     if periods.is_empty()
-        || hidden_s > 0.25 * periods.iter().map(|period| period.end_s - period.start_s).sum::<f64>()
+        || hidden_s
+            > MAX_HIDDEN_SHARE
+                * periods.iter().map(|period| period.end_s - period.start_s).sum::<f64>()
     {
         let usual_s = median(
             search
@@ -232,7 +282,8 @@ pub(super) fn place(search: &Search<'_>) -> Result<Placement, Stop> {
     rises.dedup_by(|next, kept| next.half_way_s - kept.half_way_s < side_s / 2.0);
 
     let starts_s: Vec<f64> = periods.iter().map(|period| period.start_s).collect();
-    let tolerance_s = (1.5 * trace.resolution_s).max((0.04 * shortest_s).min(0.002));
+    let tolerance_s = (TOLERANCE_SAMPLES * trace.resolution_s)
+        .max((TOLERANCE_SHARE * shortest_s).min(MAX_LAUNCH_TOLERANCE_S));
     let half_ways_s: Vec<f64> = rises.iter().map(|rise| rise.half_way_s).collect();
     let matcher = Matcher {
         landmarks_s: &starts_s,
@@ -248,12 +299,13 @@ pub(super) fn place(search: &Search<'_>) -> Result<Placement, Stop> {
             - first_target_s;
         let identified = identifies_run(fit.pairs.len(), offset_s);
         let mut verdicts = Vec::new();
-        for (period, rise) in spread(fit.pairs.len(), 48).map(|pair| fit.pairs[pair]) {
+        for (period, rise) in spread(fit.pairs.len(), JUDGED_ENDS).map(|pair| fit.pairs[pair]) {
             verdicts.extend(ends.agree(periods[period], rises[rise], identified)?);
         }
         // Upside down, a square wave fits half a period away, but for its last edge.
         let agreeing = verdicts.iter().filter(|&&agrees| agrees).count();
-        Ok(verdicts.last() == Some(&true) && 5 * agreeing >= 4 * verdicts.len())
+        Ok(verdicts.last() == Some(&true)
+            && agreeing as f64 >= MIN_AGREEING_SHARE * verdicts.len() as f64)
     })?;
 
     let (time_constant_s, delay_s) =

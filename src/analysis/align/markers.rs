@@ -25,6 +25,52 @@ const INVERTED_MARGIN: f64 = 1.05;
 /// Markers in the template's average. More would add time and no accuracy.
 const AVERAGED: usize = 400;
 
+/// A chip is compared at this many points at most, so that the work does not grow with the sampling
+/// rate.
+pub(super) const POINTS_PER_CHIP: f64 = 32.0;
+
+/// A lag shows in a chip of up to this many time constants, where it spans two points.
+const MAX_CONSTANTS_PER_CHIP: f64 = 16.0;
+
+/// Markers whose edge is averaged for a closer look.
+const ZOOMED: usize = 64;
+
+/// Coarse timestamps change a marker's length by less than this factor.
+const MAX_LENGTH_RATIO: f64 = 2.0;
+
+/// The quiet time around a marker is judged by the shorter pauses, so that it holds for nearly all.
+const SHORT_PAUSE_QUANTILE: f64 = 0.1;
+
+/// The shares of those pauses that belong to its shape. The event before is still fading for the
+/// first part of its pause.
+const LEAD_SHARE: f64 = 0.5;
+const TRAIL_SHARE: f64 = 0.8;
+
+/// A marker's height over the template's. It follows the card's clocks, but no further than this.
+const SCALES: std::ops::Range<f64> = 0.25..4.0;
+
+/// A match further from its predicted start is the pattern's own echo, or a kernel that resembles
+/// it.
+const MAX_MISS_CHIPS: f64 = 0.9;
+
+/// Even fine timestamps may stray together by a chip over this. A scatter of a chip over the second
+/// is no clock's.
+const SLACKS_PER_CHIP: f64 = 40.0;
+const SCATTERS_PER_CHIP: f64 = 4.0;
+
+/// The ends of so many kernels tell one run from another, and those of fewer than the second do
+/// not.
+const JUDGED_KERNELS: usize = 48;
+const MIN_JUDGED_KERNELS: usize = 4;
+
+/// A kernel is judged if it rises this far above the noise, and runs on if this share of its rise
+/// is left after its end, which no tail explains.
+const MIN_RISE_SIGMAS: f64 = 8.0;
+const RUNNING_ON_SHARE: f64 = 0.7;
+
+/// Work that no event lists may follow one kernel in this many.
+const KERNELS_PER_STRAY: usize = 5;
+
 /// Markers of one pattern and about one length.
 pub(super) struct Family {
     pub shape: Shape,
@@ -39,7 +85,7 @@ pub(super) fn families(markers: &[&Timed<'_>]) -> Result<Vec<Family>> {
         let alike = |other: usize| {
             markers[other].event.name == markers[marker].event.name
                 && length_s(marker).max(length_s(other))
-                    <= 2.0 * length_s(marker).min(length_s(other))
+                    <= MAX_LENGTH_RATIO * length_s(marker).min(length_s(other))
         };
         match groups.iter_mut().find(|group| alike(group[0])) {
             Some(group) => group.push(marker),
@@ -50,11 +96,11 @@ pub(super) fn families(markers: &[&Timed<'_>]) -> Result<Vec<Family>> {
         let chips = markers[members[0]].event.name.parse::<Pattern>()?.chips().to_vec();
         let chip_s = median(members.iter().map(|&marker| length_s(marker))) / chips.len() as f64;
         let room_s = |side: fn(&Timed<'_>) -> f64| {
-            quantile(members.iter().map(|&marker| side(markers[marker])), 0.1).max(0.0)
+            quantile(members.iter().map(|&marker| side(markers[marker])), SHORT_PAUSE_QUANTILE)
+                .max(0.0)
         };
-        // The event before a marker is still fading for the first part of the pause.
-        let lead_s = chip_s.min(0.5 * room_s(|marker| marker.room_before_s));
-        let trail_s = chip_s.min(0.8 * room_s(|marker| marker.room_after_s));
+        let lead_s = chip_s.min(LEAD_SHARE * room_s(|marker| marker.room_before_s));
+        let trail_s = chip_s.min(TRAIL_SHARE * room_s(|marker| marker.room_after_s));
         Ok(Family { shape: Shape { chips, chip_s, lead_s, trail_s }, members })
     };
     groups.into_iter().map(family).collect()
@@ -127,7 +173,7 @@ fn strongest(peaks: &[Peak]) -> f64 {
 }
 
 fn is_marker(found: &Match) -> bool {
-    found.correlation >= MIN_CORRELATION && (0.25..4.0).contains(&found.scale)
+    found.correlation >= MIN_CORRELATION && SCALES.contains(&found.scale)
 }
 
 struct Timings {
@@ -150,21 +196,27 @@ pub(super) fn zoom_in(
     let rise_s = inner_rise.map_or(0.0, |chip| (chip + 1) as f64 * shape.chip_s);
     let (mut chip_s, mut shift_s) = (shape.chip_s, 0.0);
     while !starts_s.is_empty()
-        && chip_s > (32.0 * search.trace.resolution_s).max(16.0 * time_constant_s)
+        && chip_s
+            > (POINTS_PER_CHIP * search.trace.resolution_s)
+                .max(MAX_CONSTANTS_PER_CHIP * time_constant_s)
     {
         chip_s /= 4.0;
         let lead_s = if inner_rise.is_some() { chip_s } else { chip_s.min(shape.lead_s) };
         let mut windows = Vec::new();
-        for marker in spread(starts_s.len(), 64) {
+        for marker in spread(starts_s.len(), ZOOMED) {
             let start_s = starts_s[marker] + rise_s + shift_s;
             windows.push(Window {
-                points: search.trace.points(start_s - lead_s, start_s + chip_s, chip_s / 32.0)?,
+                points: search.trace.points(
+                    start_s - lead_s,
+                    start_s + chip_s,
+                    chip_s / POINTS_PER_CHIP,
+                )?,
                 start_s,
             });
         }
         // Two high chips, so that the edge's end lies beyond the points.
         let edge = Shape { chips: vec![true; 2], chip_s, lead_s, trail_s: 0.0 };
-        let template = Template::from_windows(&edge, chip_s / 32.0, &mut windows);
+        let template = Template::from_windows(&edge, chip_s / POINTS_PER_CHIP, &mut windows);
         time_constant_s = template.time_constant_s;
         shift_s += template.shift_s;
     }
@@ -174,7 +226,7 @@ pub(super) fn zoom_in(
 /// Times each marker of a family near its predicted start.
 fn time_family(search: &Search<'_>, shape: &Shape, predicted_s: &[f64]) -> Result<Timings> {
     let trace = search.trace;
-    let spacing_s = trace.resolution_s.max(shape.chip_s / 32.0);
+    let spacing_s = trace.resolution_s.max(shape.chip_s / POINTS_PER_CHIP);
     let window = |start_s: f64| -> Result<Option<Window>> {
         if trace.mean_w(start_s, start_s + shape.duration_s())?.is_nan() {
             return Ok(None);
@@ -195,7 +247,7 @@ fn time_family(search: &Search<'_>, shape: &Shape, predicted_s: &[f64]) -> Resul
             upright: true,
         });
     }
-    let step_s = (spacing_s / 4.0).max(shape.chip_s / 32.0);
+    let step_s = (spacing_s / 4.0).max(shape.chip_s / POINTS_PER_CHIP);
 
     let mut template = Template::from_windows(shape, step_s, &mut windows);
     let shift_s = template.shift_s;
@@ -228,19 +280,22 @@ fn kernels_run_on(search: &Search<'_>, placement: &Placement) -> Result<bool> {
         + 3.0 * placement.clock.scatter_s;
     let kernels: Vec<&Timed<'_>> = search.timeline.of_kind(KERNEL).collect();
     let (mut judged, mut running_on) = (0, 0);
-    for kernel in spread(kernels.len(), 48).map(|number| kernels[number]) {
+    for kernel in spread(kernels.len(), JUDGED_KERNELS).map(|number| kernels[number]) {
         let (start_s, end_s) = kernel.on_trace_s(&placement.clock);
         let look_s = (kernel.room_before_s.min(kernel.room_after_s) - 1.5 * settle_s)
             .min(0.05 * (end_s - start_s));
         let before_w = trace.mean_w(start_s - settle_s / 2.0 - look_s, start_s - settle_s / 2.0)?;
         let rise_w = trace.mean_w(start_s, end_s)? - before_w;
         let left_w = trace.mean_w(end_s + settle_s, end_s + settle_s + look_s)? - before_w;
-        if rise_w > 8.0 * trace.noise_w && !left_w.is_nan() && placement.confirms(kernel.start_s) {
+        if rise_w > MIN_RISE_SIGMAS * trace.noise_w
+            && !left_w.is_nan()
+            && placement.confirms(kernel.start_s)
+        {
             judged += 1;
-            running_on += usize::from(left_w > 0.7 * rise_w);
+            running_on += usize::from(left_w > RUNNING_ON_SHARE * rise_w);
         }
     }
-    Ok(judged >= 4 && 5 * running_on > judged)
+    Ok(judged >= MIN_JUDGED_KERNELS && KERNELS_PER_STRAY * running_on > judged)
 }
 
 pub(super) fn place(search: &Search<'_>) -> Result<Placement, Stop> {
@@ -276,11 +331,10 @@ pub(super) fn place(search: &Search<'_>) -> Result<Placement, Stop> {
             if credible { time_constant_s.min(timings.time_constant_s) } else { time_constant_s };
         for ((marker, found), predicted_s) in members.iter().zip(timings.matches).zip(predicted_s) {
             sightings[*marker].1 = match found {
-                // Further off, it is the pattern's own echo or a kernel that resembles it.
                 Some(found)
                     if credible
                         && is_marker(&found)
-                        && (found.start_s - predicted_s).abs() < 0.9 * shape.chip_s =>
+                        && (found.start_s - predicted_s).abs() < MAX_MISS_CHIPS * shape.chip_s =>
                 {
                     points.push((centre_s(marker), found.start_s + half_s));
                     Sighting::Found { start_s: found.start_s, correlation: found.correlation }
@@ -294,13 +348,14 @@ pub(super) fn place(search: &Search<'_>) -> Result<Placement, Stop> {
         return Err(Refusal::NoMatch { found: 0, expected: markers.len() }.into());
     }
     points.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let resolution_s = search.trace.resolution_s.max(main.shape.chip_s / 32.0);
+    let resolution_s = search.trace.resolution_s.max(main.shape.chip_s / POINTS_PER_CHIP);
     let clock = ClockMap::fit(&points, resolution_s / 4.0);
     // Equal markers have unequal lengths only by the timestamps' own coarseness.
     let excess_s =
         |&marker: &usize| markers[marker].end_s - markers[marker].start_s - main.shape.duration_s();
-    let slack_s = robust_sigma(main.members.iter().map(excess_s)).max(main.shape.chip_s / 40.0);
-    clock.check(&points, slack_s, main.shape.chip_s / 4.0)?;
+    let slack_s =
+        robust_sigma(main.members.iter().map(excess_s)).max(main.shape.chip_s / SLACKS_PER_CHIP);
+    clock.check(&points, slack_s, main.shape.chip_s / SCATTERS_PER_CHIP)?;
     // With no lag to draw an edge out, samples do not show where between them it fell.
     let unseen = (1.5 - 5.0 * time_constant_s / search.trace.resolution_s).clamp(0.0, 1.0);
     let clock = clock.with_scatter_of_at_least(unseen * search.trace.resolution_s / 12_f64.sqrt());

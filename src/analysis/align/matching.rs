@@ -28,6 +28,32 @@ const MAX_FOLLOWED_STEPS: usize = 20_000_000;
 /// How fast the clocks' relative rate may wander, per square root of a second.
 const RATE_WANDER: f64 = 20e-6;
 
+/// A candidate may lie this many of the prediction's standard errors beyond the tolerance.
+const GATE_SIGMAS: f64 = 3.0;
+
+/// Before any landmark shows the rate, this is its standard error, so that the gate holds the
+/// largest drift.
+const FIRST_RATE_STDERR: f64 = 0.4 * MAX_DRIFT;
+
+/// Bounds the work after a pause so long that most of the trace is in reach.
+const MAX_TRIED_CANDIDATES: usize = 256;
+
+/// A fit is given up once misses outnumber finds by this, which a short disturbance does not cause.
+const MAX_DEFICIT: isize = 24;
+
+/// Finds for each miss. A short trial needs more than a whole fit, since chance passes it more
+/// easily.
+const MIN_TRIAL_FINDS_PER_MISS: usize = 3;
+const MIN_FINDS_PER_MISS: usize = 2;
+
+/// Any two pairs fit an offset and a rate, so the third is the first evidence. A fit that holds
+/// under half of the landmarks needs more.
+const MIN_PAIRS: usize = 3;
+const MIN_PAIRS_OF_PART: usize = 6;
+
+/// Only the best few fits can rival the first.
+const KEPT_FITS: usize = 8;
+
 /// A Kalman filter of the trace's time minus the target's, and of its rate.
 #[derive(Debug, Clone, Copy)]
 struct Tracker {
@@ -130,7 +156,7 @@ impl Matcher<'_> {
 
     fn seed(&self, landmark: usize, candidate: usize) -> Tracker {
         let target_s = self.landmarks_s[landmark];
-        let doubt = [self.variance(), 0.0, (0.4 * MAX_DRIFT).powi(2)];
+        let doubt = [self.variance(), 0.0, FIRST_RATE_STDERR.powi(2)];
         let offset_s = self.candidates_s[candidate] - target_s;
         Tracker { target_s, offset_s, rate: 0.0, doubt, place: candidate }
     }
@@ -147,7 +173,7 @@ impl Matcher<'_> {
         while let Some(landmark) = order.next().filter(|_| deficit < patience) {
             tracker.advance(self.landmarks_s[landmark]);
             let predicted_s = tracker.target_s + tracker.offset_s;
-            let gate_s = self.tolerance_s + 3.0 * tracker.doubt[0].max(0.0).sqrt();
+            let gate_s = self.tolerance_s + GATE_SIGMAS * tracker.doubt[0].max(0.0).sqrt();
             let (from_s, to_s) = (predicted_s - gate_s, predicted_s + gate_s);
             let near = within_near(self.candidates_s, tracker.place, from_s, to_s);
             tracker.place = near.start;
@@ -173,7 +199,7 @@ impl Matcher<'_> {
                         (trial.score(), candidate)
                     };
                     near.clone()
-                        .take(256)
+                        .take(MAX_TRIED_CANDIDATES)
                         .map(trial)
                         .max()
                         .filter(|best| best.0 > 0)
@@ -231,7 +257,7 @@ impl Matcher<'_> {
             for candidate in self.rough_offset_s.map_or(0..self.candidates_s.len(), near) {
                 self.follow((landmark, candidate), TRIAL_LENGTH / 2, CLOSE_SCORE, &mut trial);
                 longest.keep_longer(&trial);
-                if trial.pairs.len() >= 3 * trial.missed {
+                if trial.pairs.len() >= MIN_TRIAL_FINDS_PER_MISS * trial.missed {
                     let offset_s = self.candidates_s[candidate] - self.landmarks_s[landmark];
                     let bound = self.in_reach(offset_s, self.tolerance_s).len() as isize;
                     passed.push((-trial.score(), -bound, (landmark, candidate)));
@@ -253,9 +279,9 @@ impl Matcher<'_> {
     /// A few at the very end of a recording can match by chance, with no room to miss.
     fn is_substantial(&self, fit: &Fit) -> bool {
         let (found, landmarks) = (fit.pairs.len(), self.landmarks_s.len());
-        let enough = (2 * found > landmarks && found >= landmarks.min(3))
-            || found >= (self.candidates_s.len() / 4).max(6);
-        enough && found >= 2 * fit.missed
+        let enough = (2 * found > landmarks && found >= landmarks.min(MIN_PAIRS))
+            || found >= (self.candidates_s.len() / 4).max(MIN_PAIRS_OF_PART);
+        enough && found >= MIN_FINDS_PER_MISS * fit.missed
     }
 
     /// The one fit that stands out. `bears_out` may reject a fit on other evidence. `attempt` gets the
@@ -278,7 +304,7 @@ impl Matcher<'_> {
                 continue;
             }
             let mut fit = Fit::default();
-            self.follow(seed, usize::MAX, 24, &mut fit);
+            self.follow(seed, usize::MAX, MAX_DEFICIT, &mut fit);
             steps += fit.pairs.len() + fit.missed;
             longest.keep_longer(&fit);
             let of_seed = |seed| fit.pairs.binary_search_by_key(seed, |pair| pair.0).ok();
@@ -289,7 +315,7 @@ impl Matcher<'_> {
             if bears_out(&fit)? {
                 fits.push(fit);
                 fits.sort_by_key(|fit| -fit.score());
-                fits.truncate(8);
+                fits.truncate(KEPT_FITS);
             } else {
                 rejected_score = rejected_score.max(Some(fit.score()));
             }

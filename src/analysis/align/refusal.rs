@@ -5,6 +5,11 @@ use crate::analysis::trace::Trace;
 use crate::signal::units::engineering;
 use crate::signal::{Error, ErrorKind, Result};
 
+/// Noise alone has the variance that its steps suggest. A trace is flat up to this many times that,
+/// plus a drift of this share of its level.
+const FLAT_VARIANCE_RATIO: f64 = 2.0;
+const FLAT_DRIFT_SHARE: f64 = 0.002;
+
 #[derive(Debug, Clone, PartialEq)]
 pub enum Refusal {
     /// The chips, or the kernels and pauses, are shorter than the trace can show.
@@ -45,7 +50,9 @@ fn is_flat(trace: &Trace<'_>) -> Result<bool> {
         Ok(())
     })?;
     let variance = squares / count - (sum / count).powi(2);
-    Ok(variance <= 2.0 * steps / (2.0 * count) + (0.002 * level_w.unwrap_or(0.0)).powi(2))
+    Ok(variance
+        <= FLAT_VARIANCE_RATIO * steps / (2.0 * count)
+            + (FLAT_DRIFT_SHARE * level_w.unwrap_or(0.0)).powi(2))
 }
 
 impl Refusal {

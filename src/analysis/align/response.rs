@@ -1,6 +1,6 @@
 //! How each channel follows the markers' edges, once they have been found in the power.
 
-use super::markers::{families, zoom_in};
+use super::markers::{POINTS_PER_CHIP, families, zoom_in};
 use super::template::{Template, Window};
 use super::{Search, Timed, Timeline};
 use crate::analysis::stats::{median, spread};
@@ -36,7 +36,8 @@ pub fn response(
         return Ok(None);
     };
     let (shape, starts_s) = (&family.shape, found(&family.members));
-    let (spacing_s, mut windows) = (trace.resolution_s.max(shape.chip_s / 32.0), Vec::new());
+    let (spacing_s, mut windows) =
+        (trace.resolution_s.max(shape.chip_s / POINTS_PER_CHIP), Vec::new());
     for start_s in spread(starts_s.len(), AVERAGED).map(|marker| starts_s[marker]) {
         let points = trace.points(
             start_s - shape.lead_s,
@@ -48,8 +49,11 @@ pub fn response(
     if windows.is_empty() {
         return Ok(None);
     }
-    let template =
-        Template::from_windows(shape, (spacing_s / 4.0).max(shape.chip_s / 32.0), &mut windows);
+    let template = Template::from_windows(
+        shape,
+        (spacing_s / 4.0).max(shape.chip_s / POINTS_PER_CHIP),
+        &mut windows,
+    );
     if !template.upright
         || median(windows.iter().map(|window| template.locate(window).correlation))
             < MIN_CORRELATION

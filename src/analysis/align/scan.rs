@@ -12,7 +12,31 @@ use crate::signal::Result;
 /// passed over.
 const STRETCH_BINS: usize = 1 << 13;
 const ROUND_BINS: usize = 1 << 20;
+
+/// Correlations this close do not tell a peak from its echo.
 const NEAR_TIE: f64 = 0.05;
+
+/// Echoes lie within this share of the template's length, beyond which too little overlaps.
+const ECHO_SHARE: f64 = 0.6;
+
+/// Memory holds this many peaks for each landmark, and so many more for a run that has few.
+const PEAKS_PER_LANDMARK: usize = 16;
+const SPARE_PEAKS: usize = 1000;
+
+/// A peak under this share of the usual height is noise. One that is plainly above the noise needs
+/// only the second, since kernels differ that much in power.
+const MIN_HEIGHT_SHARE: f64 = 0.1;
+const MIN_PLAIN_HEIGHT_SHARE: f64 = 0.01;
+
+/// Noise never reaches this many of its standard deviations. A card's own ripples do, and could
+/// match up to this many landmarks by chance.
+const PLAIN_SIGMAS: f64 = 10.0;
+const FEW_LANDMARKS: usize = 5;
+
+/// Every trace counts as having this much noise, so that rounding in one that has none does not
+/// pass for a shape.
+const NOISE_FLOOR_SHARE: f64 = 1e-4;
+const NOISE_FLOOR_W: f64 = 1e-6;
 
 /// Equal bins, of which some runs are high.
 #[derive(Debug)]
@@ -75,7 +99,7 @@ impl Peaks {
     }
 
     fn limit(&self) -> usize {
-        16 * self.expected + 1000
+        PEAKS_PER_LANDMARK * self.expected + SPARE_PEAKS
     }
 
     fn keep_tallest(&mut self) {
@@ -88,8 +112,11 @@ impl Peaks {
         self.keep_tallest();
         // Noise correlates now and then, but never with the height of the real thing.
         let usual = self.kept.get((self.expected / 2).min(self.kept.len() / 8));
-        let min_height_w = usual
-            .map_or(0.0, |peak| self.plain_w.min(0.1 * peak.height_w).max(0.01 * peak.height_w));
+        let min_height_w = usual.map_or(0.0, |peak| {
+            self.plain_w
+                .min(MIN_HEIGHT_SHARE * peak.height_w)
+                .max(MIN_PLAIN_HEIGHT_SHARE * peak.height_w)
+        });
         self.kept.retain(|peak| peak.height_w > min_height_w);
         self.kept.sort_by(|a, b| a.time_s.total_cmp(&b.time_s));
         self.kept
@@ -130,8 +157,7 @@ impl Likeness {
             products[spoilt.max((gap + 1).saturating_sub(stencil.bins))..end].fill(f64::NAN);
             spoilt = end;
         }
-        // Keeps rounding in a noiseless trace from passing for a shape.
-        let floor = bins * (1e-4 * level_w.abs() + 1e-6).powi(2);
+        let floor = bins * (NOISE_FLOOR_SHARE * level_w.abs() + NOISE_FLOOR_W).powi(2);
         let limit = |(sum, squares): (f64, f64)| {
             ((squares - sum * sum * bins.recip()).max(0.0) + floor) * stencil_squares
         };
@@ -201,9 +227,9 @@ fn scan_stretch(
 /// `expected` is the number of landmarks, which bounds how many look-alikes are kept.
 pub fn scan(search: &Search<'_>, stencil: &Stencil, expected: usize) -> Result<Candidates> {
     let trace = search.trace;
-    let echo_s = 0.6 * stencil.bins as f64 * stencil.bin_s;
-    // A few landmarks could be matched by chance among a card's own ripples.
-    let plain_w = if expected > 5 { 10.0 * trace.noise_w } else { f64::INFINITY };
+    let echo_s = ECHO_SHARE * stencil.bins as f64 * stencil.bin_s;
+    let plain_w =
+        if expected > FEW_LANDMARKS { PLAIN_SIGMAS * trace.noise_w } else { f64::INFINITY };
     let [mut upright, mut inverted] = [(); 2].map(|()| Peaks {
         expected,
         echo_s,

@@ -10,6 +10,20 @@ use crate::analysis::stats::Plane;
 /// A cell of the average weighs as much as the fitted lag once it holds this many points.
 const PRIOR_POINTS: f64 = 4.0;
 
+/// They narrow a range to a thousandth.
+const GOLDEN_STEPS: usize = 15;
+
+/// The start is sought within half a chip, beyond which the next edge would fit.
+const REACH_CHIPS: f64 = 0.45;
+
+/// A step follows the template's slope, which holds only near an edge. Together they reach two
+/// chips.
+const STEPS_PER_CHIP: f64 = 6.0;
+const MAX_STEPS: usize = 12;
+
+/// A step of this share of a cell is far below any marker's noise.
+const CONVERGED_CELLS: f64 = 0.01;
+
 /// What the target played, and the quiet time around it that belongs to its shape.
 #[derive(Debug, Clone)]
 pub struct Shape {
@@ -60,7 +74,7 @@ fn minimise(mut low: f64, mut high: f64, cost: impl Fn(f64) -> f64) -> (f64, f64
     const GOLDEN: f64 = 0.618_033_988_749_895;
     let at = |argument: f64| (argument, cost(argument));
     let (mut left, mut right) = (at(high - GOLDEN * (high - low)), at(low + GOLDEN * (high - low)));
-    for _ in 0..15 {
+    for _ in 0..GOLDEN_STEPS {
         if left.1 < right.1 {
             (high, right) = (right.0, left);
             left = at(high - GOLDEN * (high - low));
@@ -96,7 +110,7 @@ impl Template {
         let best_shift = |log_constant: f64| {
             // A lag of this length would have moved the correlation's peak this much later.
             let centre_s = -0.5 * log_constant.exp().min(shape.chip_s / 2.0);
-            let reach_s = 0.45 * shape.chip_s;
+            let reach_s = REACH_CHIPS * shape.chip_s;
             let response = Lagged::new(shape, log_constant.exp());
             let fit = response.fitter(&average);
             minimise(centre_s - reach_s, centre_s + reach_s, |it| fit(it).residual_squares)
@@ -143,7 +157,7 @@ impl Template {
     /// Slides the template to its best place by Gauss-Newton steps, with free level and height.
     pub fn locate(&self, window: &Window) -> Match {
         let mut found = Match { start_s: window.start_s, correlation: 0.0, scale: 0.0 };
-        for _ in 0..12 {
+        for _ in 0..MAX_STEPS {
             let (from_s, cells_per_s) = (found.start_s + self.from_s, self.step_s.recip());
             let place = |time_s: f64| (time_s - from_s) * cells_per_s;
             let [first, end] = [0, self.values.len() - 1]
@@ -155,9 +169,10 @@ impl Template {
             if !step_s.is_finite() {
                 break;
             }
-            let start_s = found.start_s + step_s.clamp(-self.chip_s / 6.0, self.chip_s / 6.0);
+            let start_s = found.start_s
+                + step_s.clamp(-self.chip_s / STEPS_PER_CHIP, self.chip_s / STEPS_PER_CHIP);
             found = Match { start_s, correlation: plane.correlation, scale: plane.slopes[0] };
-            if step_s.abs() < 0.01 * self.step_s {
+            if step_s.abs() < CONVERGED_CELLS * self.step_s {
                 break;
             }
         }

@@ -18,8 +18,37 @@ const SIGNIFICANCE: f64 = 4.0;
 
 /// No usable current channel is this noisy.
 const MAX_NOISE_A: f64 = 0.5;
+
+/// A resistance that is not told from zero is still a result with a standard error below this.
 const CLOSELY_OHM: f64 = 1e-4;
+
+/// Fewer rows do not show the noise, on which every other test rests.
 const MIN_SAMPLES: f64 = 20.0;
+
+/// Noise pulls a slope towards zero by its share of the current's variance: here by a fifth.
+const MIN_VARIANCE_OVER_NOISE: f64 = 5.0;
+
+/// A probe's noise does not pull the voltage down, so a correlation below this shows a real change.
+const PLAIN_CORRELATION: f64 = -0.5;
+
+/// A change of a smaller share of the current may be its probe's drift.
+const MIN_SWING_SHARE: f64 = 0.01;
+
+/// Below a microvolt the residual is rounding.
+const ROUNDING_VARIANCE_V2: f64 = 1e-12;
+
+/// With fewer of the rows left, those that clipped could bias the slope.
+const MIN_CLEAN_SHARE: f64 = 0.98;
+
+/// A steady current within this many standard deviations of its noise is a probe's zero error, as
+/// far as such errors go.
+const ZERO_SIGMAS: f64 = 4.0;
+const MIN_ZERO_ERROR_A: f64 = 0.05;
+const MAX_ZERO_ERROR_A: f64 = 0.25;
+
+/// Another rail's current shares only part of this one's path, so it cannot count for this much
+/// more, even with noise.
+const MAX_CROSS_RATIO: f64 = 2.0;
 
 /// The rails of one stream.
 #[derive(Debug, Default)]
@@ -34,10 +63,10 @@ pub struct Fitted {
 /// towards zero, so the change must be well above the noise, or be plain in the voltage.
 fn varies(moments: &Moments, current: usize, voltage: usize) -> bool {
     let variance = moments.variance(current);
-    let beyond_noise = variance > 5.0 * moments.noise_variance(current)
+    let beyond_noise = variance > MIN_VARIANCE_OVER_NOISE * moments.noise_variance(current)
         || variance.sqrt() > MAX_NOISE_A
-        || moments.correlation(current, voltage) < -0.5;
-    beyond_noise && variance.sqrt() > 0.01 * moments.means[current].abs()
+        || moments.correlation(current, voltage) < PLAIN_CORRELATION;
+    beyond_noise && variance.sqrt() > MIN_SWING_SHARE * moments.means[current].abs()
 }
 
 /// The rail's own current first, then the others that matter, the most useful first.
@@ -50,8 +79,7 @@ fn choose_terms(
     let constant = || moments.regress(voltage, &[]);
     let own = moments.regress(voltage, &[current]).filter(|_| varies(moments, current, voltage));
     let Some(mut best) = own else { return constant() };
-    // Below a microvolt the residual is rounding.
-    while best.residual_variance > 1e-12 {
+    while best.residual_variance > ROUNDING_VARIANCE_V2 {
         let unused = others.iter().filter(|other| !best.predictors.contains(other));
         let trials = unused.filter_map(|&other| {
             moments.regress(voltage, &[&best.predictors[..], &[other]].concat())
@@ -126,7 +154,7 @@ pub fn fit(
         ));
     }
     let rows = channels.iter().map(|&channel| summaries[channel].present).max().unwrap_or(0) as f64;
-    if moments.count < 0.98 * rows {
+    if moments.count < MIN_CLEAN_SHARE * rows {
         let share = 100.0 * (1.0 - moments.count / rows);
         diagnostics.add(
             Code::MissingValues,
@@ -144,7 +172,8 @@ pub fn fit(
     let mut regressions = BTreeMap::new();
     for (name, current_channel, voltage_channel) in rails {
         let (current, voltage) = (column(current_channel), column(voltage_channel));
-        let zero_error_a = (4.0 * moments.noise_variance(current).sqrt()).clamp(0.05, 0.25);
+        let zero_error_a = (ZERO_SIGMAS * moments.noise_variance(current).sqrt())
+            .clamp(MIN_ZERO_ERROR_A, MAX_ZERO_ERROR_A);
         if !varies(&moments, current, voltage) && moments.means[current].abs() < zero_error_a {
             fitted.unused.push(name.to_owned());
             continue;
@@ -162,9 +191,7 @@ pub fn fit(
                      on that rail"
                 ));
             }
-            // Another rail's current shares only part of this one's path, so it cannot count for
-            // more.
-            Some(&own) if regression.slopes.iter().any(|&other| -other > -2.0 * own) => {
+            Some(&own) if regression.slopes.iter().any(|&other| -other > -MAX_CROSS_RATIO * own) => {
                 diagnostics.add(Code::CircuitMiswired, format!(
                     "the voltage of `{name}` follows another rail's current more than its own: \
                      check its clamp"

@@ -12,6 +12,10 @@ use crate::analysis::power::{Power, Rail, UNPOWERED_BELOW_V, Voltage};
 use crate::calibration::RailCircuit;
 use crate::signal::{Channel, Code, Diagnostics, Distribution, Effect, ErrorTerm, Stream, Summary};
 
+/// A circuit is trusted beyond its fitted range by that range's width, or by this share of its top
+/// if the range is narrow.
+const MIN_EXTRAPOLATION_SHARE: f64 = 0.2;
+
 /// What `u95` rests on, and what it leaves out.
 #[derive(Debug, Clone, Default, Serialize)]
 #[non_exhaustive]
@@ -297,7 +301,7 @@ fn warn_of_extrapolation(
     diagnostics: &mut Diagnostics,
 ) {
     if let Some(&[low_a, high_a]) = circuit.current_ranges_a.get(&rail.name)
-        && current.max > high_a + (high_a - low_a).max(0.2 * high_a)
+        && current.max > high_a + (high_a - low_a).max(MIN_EXTRAPOLATION_SHARE * high_a)
     {
         diagnostics.add(
             Code::CircuitMismatch,

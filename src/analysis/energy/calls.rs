@@ -72,7 +72,7 @@ pub struct Margins {
 impl Margins {
     pub fn at(trace: &Trace<'_>, placement: &Placement, target_s: f64) -> Self {
         let timing_stderr_s = placement.clock.stderr_s(target_s).hypot(placement.clock.scatter_s);
-        let lead_s = 3.0 * timing_stderr_s + trace.resolution_s;
+        let lead_s = MARGIN_SIGMAS * timing_stderr_s + trace.resolution_s;
         Self {
             lead_s,
             tail_s: lead_s + TAIL_CONSTANTS * placement.time_constant_s,
@@ -94,6 +94,19 @@ pub fn settled_energy_j(integral: &Integral, placement: &Placement) -> impl Iter
 /// What each of a stream's [`Measured::shared`] is.
 pub const SHARED_TERMS: [Term; 5] =
     [Term::IdleLevel, Term::Alignment, Term::Alignment, Term::Alignment, Term::Alignment];
+
+/// A margin spans this many standard errors of the timing, so that an edge hardly ever falls
+/// outside it.
+const MARGIN_SIGMAS: f64 = 3.0;
+
+/// Timestamps jitter, so events that adjoin may seem to overlap by up to this share of a call.
+const MAX_SEEMING_OVERLAP: f64 = 0.01;
+
+/// Calls that raise the energy by less than this share show no rail's direction.
+const MIN_VISIBLE_RISE: f64 = 0.02;
+
+/// A card may move a little load between its rails, but not this share of their changes.
+const MAX_FALL_SHARE: f64 = 0.1;
 
 #[derive(Debug)]
 pub struct Measured {
@@ -179,10 +192,10 @@ impl<'a> Call<'a> {
             flags: Vec::new(),
             cut_tail_s: 0.0,
         };
-        // Timestamps jitter, so events that adjoin may seem to overlap a little.
         let overlap_s = -timed.room_before_s.min(timed.room_after_s);
         call.flags.extend(
-            (overlap_s > (0.01 * duration_s).min(trace.resolution_s)).then_some(Flag::Overlaps),
+            (overlap_s > (MAX_SEEMING_OVERLAP * duration_s).min(trace.resolution_s))
+                .then_some(Flag::Overlaps),
         );
         call.flags.extend((duration_s < FEW_SAMPLES * trace.resolution_s).then_some(Flag::Brief));
         if timed.event.details.profiled {
@@ -300,7 +313,7 @@ impl<'a> Call<'a> {
         // Where a margin is cut short, an edge that is misplaced takes energy with it.
         for (margin_s, wanted) in [(lead_s, before), (tail_s, after)] {
             let doubt_s = wanted.timing_stderr_s.hypot(trace.resolution_s / 4.0);
-            let exposed_j = step_w * (doubt_s - margin_s / 3.0).max(0.0);
+            let exposed_j = step_w * (doubt_s - margin_s / MARGIN_SIGMAS).max(0.0);
             shared.push(on_rail(0, exposed_j, exposed_j));
         }
         call.measured = Some(Measured { amounts, random, shared });
@@ -354,8 +367,9 @@ pub fn refuse_falling_rail(calls: &[Call<'_>], budget: &Budget) -> Result<()> {
         .map(|rail| measured().map(|m| m.amounts.above_idle_j[rail]).sum())
         .collect();
     let all_j: f64 = rises_j.iter().map(|joules| joules.abs()).sum();
-    let visible = all_j > 0.02 * measured().map(|measured| measured.amounts.total_j()).sum::<f64>();
-    match rises_j.iter().position(|&joules| visible && joules < -0.1 * all_j) {
+    let visible = all_j
+        > MIN_VISIBLE_RISE * measured().map(|measured| measured.amounts.total_j()).sum::<f64>();
+    match rises_j.iter().position(|&joules| visible && joules < -MAX_FALL_SHARE * all_j) {
         Some(rail) => Err(Error::input(
             format!(
                 "the power of `{}` falls when kernels run, so its clamp is reversed",

@@ -20,8 +20,38 @@ const MAX_LOCAL_PAUSES: usize = 256;
 /// In a pause this long the card may leave its ready state, so a fall in power is no sign of work.
 const READY_STATE_S: f64 = 0.25;
 
-/// A rail that idles at this many watts and then gives a tenth of that has lost its probe.
+/// A rail that idles at this many watts and then gives this share of that has lost its probe.
 const LIVE_RAIL_W: f64 = 2.0;
+const DEAD_RAIL_SHARE: f64 = 0.1;
+
+/// A rail's live level is a high quantile, since its probe may be off for most of the run.
+const LIVE_QUANTILE: f64 = 0.97;
+
+/// A pause this many standard deviations from the median is an outlier, given enough to show their
+/// scatter.
+const OUTLIER_SIGMAS: f64 = 4.0;
+const MIN_PAUSES_FOR_OUTLIERS: usize = 5;
+
+/// So many events show how far work raises the power. This quantile of them stands for the weaker.
+const SURVEYED_EVENTS: usize = 32;
+const WEAK_QUANTILE: f64 = 0.1;
+
+/// Work is the highest part of a pause less the lowest, which noise alone does not take this far.
+const WORK_SIGMAS: f64 = 9.0;
+
+/// In fewer parts, work is not told from the tail of the event before.
+const MIN_PARTS_FOR_WORK: usize = 6;
+
+/// The cold idle starts from a low quantile, since work may fill most of the time before the run.
+const COLD_QUANTILE: f64 = 0.05;
+
+/// The noise is taken from the cold idle, which no call disturbs, if it has this many parts or as
+/// many as there are pauses. Fewer than the second do not show it at all.
+const ENOUGH_COLD_PARTS: usize = 16;
+const MIN_PARTS_FOR_NOISE: usize = 4;
+
+/// After this many time constants, 5% of a step is left.
+const SETTLED_CONSTANTS: f64 = 3.0;
 
 #[derive(Debug, Clone)]
 pub struct Level {
@@ -90,24 +120,28 @@ fn level_of(pauses: &[&Pause], noise: &[f64]) -> Option<Level> {
 /// The mean of the pauses that are no outliers, as those before a boost are.
 fn usual_level(pauses: &[Pause], noise: &[f64]) -> Option<Level> {
     let centre_w = median(pauses.iter().map(Pause::total_w));
-    let limit_w = 4.0 * robust_sigma(pauses.iter().map(|pause| pause.total_w() - centre_w));
-    let is_usual =
-        |pause: &&Pause| pauses.len() < 5 || (pause.total_w() - centre_w).abs() <= limit_w;
+    let limit_w =
+        OUTLIER_SIGMAS * robust_sigma(pauses.iter().map(|pause| pause.total_w() - centre_w));
+    let is_usual = |pause: &&Pause| {
+        pauses.len() < MIN_PAUSES_FOR_OUTLIERS || (pause.total_w() - centre_w).abs() <= limit_w
+    };
     level_of(&pauses.iter().filter(is_usual).collect::<Vec<_>>(), noise)
 }
 
 /// The rise in power that counts as work: a third of the weaker events' own, and beyond noise.
 fn work_threshold_w(alignment: &Alignment<'_>, timeline: &Timeline<'_>) -> Result<f64> {
     let (mut busy_w, mut quiet_w) = (Vec::new(), Vec::new());
-    for timed in spread(timeline.events.len(), 32).map(|position| timeline.events[position]) {
+    for timed in
+        spread(timeline.events.len(), SURVEYED_EVENTS).map(|position| timeline.events[position])
+    {
         let (trace, placement) = alignment.span_at(timed.start_s);
         let (start_s, end_s) = timed.on_trace_s(&placement.clock);
         let before_s = start_s - Margins::at(trace, placement, timed.start_s).lead_s;
         busy_w.push(trace.mean_w(start_s, end_s)?);
         quiet_w.push(trace.mean_w(before_s - MIN_PART_SAMPLES * trace.resolution_s, before_s)?);
     }
-    let step_w = quantile(busy_w, 0.1) - median(quiet_w);
-    Ok((step_w / 3.0).max(9.0 * alignment.main().0.noise_w / MIN_PART_SAMPLES.sqrt()))
+    let step_w = quantile(busy_w, WEAK_QUANTILE) - median(quiet_w);
+    Ok((step_w / 3.0).max(WORK_SIGMAS * alignment.main().0.noise_w / MIN_PART_SAMPLES.sqrt()))
 }
 
 /// Whether something ran between two times although no event says so.
@@ -123,7 +157,7 @@ fn holds_work(
         (MIN_PART_SAMPLES * trace.resolution_s).max(2.0 * placement.time_constant_s),
     );
     let parts = PARTS.min((length_s / least_s) as usize);
-    if parts < 6 {
+    if parts < MIN_PARTS_FOR_WORK {
         return Ok(false);
     }
     let mut parts_w = trace.bin_means_w(from_s, length_s / parts as f64, parts)?;
@@ -207,11 +241,15 @@ impl Idle {
         }
         let mut cold = cold_parts(alignment, timeline)?;
         let rail_level_w = |rail: usize| {
-            quantile(cold.iter().chain(&pauses).map(|pause| pause.rails_w[rail]), 0.97)
+            quantile(cold.iter().chain(&pauses).map(|pause| pause.rails_w[rail]), LIVE_QUANTILE)
         };
         let levels_w = (0..alignment.main().0.power.rails.len()).map(rail_level_w);
         let alive_above_w = levels_w.map(|watts| {
-            if watts > LIVE_RAIL_W.max(threshold_w) { 0.1 * watts } else { f64::NEG_INFINITY }
+            if watts > LIVE_RAIL_W.max(threshold_w) {
+                DEAD_RAIL_SHARE * watts
+            } else {
+                f64::NEG_INFINITY
+            }
         });
         let alive_above_w: Vec<f64> = alive_above_w.collect();
         for stretches in [&mut cold, &mut pauses] {
@@ -219,7 +257,8 @@ impl Idle {
                 pause.rails_w.iter().zip(&alive_above_w).all(|(watts, least_w)| watts > least_w)
             });
         }
-        let (parts, lowest_w) = (cold.len(), quantile(cold.iter().map(Pause::total_w), 0.05));
+        let (parts, lowest_w) =
+            (cold.len(), quantile(cold.iter().map(Pause::total_w), COLD_QUANTILE));
         cold.retain(|part| part.total_w() <= lowest_w + threshold_w);
         if cold.len() < parts - parts / 10 {
             diagnostics.add(
@@ -227,8 +266,8 @@ impl Idle {
                 "the card was at work before the first event; the cold idle is of the quiet part",
             );
         }
-        let quiet = if cold.len() >= pauses.len().min(16) { &cold } else { &pauses };
-        let noise = if quiet.len() >= 4 { noise_of(quiet) } else { Vec::new() };
+        let quiet = if cold.len() >= pauses.len().min(ENOUGH_COLD_PARTS) { &cold } else { &pauses };
+        let noise = if quiet.len() >= MIN_PARTS_FOR_NOISE { noise_of(quiet) } else { Vec::new() };
         let local_s = LOCAL_SAMPLES * alignment.main().0.resolution_s;
         let (between, cold) = (usual_level(&pauses, &noise), usual_level(&cold, &noise));
         let idle = Self { pauses, local_s, between, cold, noise, alive_above_w };
@@ -248,7 +287,7 @@ impl Idle {
                 "no pause between kernels could be measured (it takes three clean samples or \
                  more), so `above idle` is above the cold idle",
             ),
-            _ if room_s < 3.0 * placement.time_constant_s => {
+            _ if room_s < SETTLED_CONSTANTS * placement.time_constant_s => {
                 diagnostics.add(
                     Code::IdleUncertain,
                     "the power does not settle in the pauses, so idle and the tails rest on the \

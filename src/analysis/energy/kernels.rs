@@ -19,6 +19,9 @@ use crate::signal::{Cache, Code, Diagnostics, Work};
 /// least one call where there are this many.
 const MIN_CALLS_TO_TRIM: usize = 5;
 
+/// Where twice the loops add less than this share of a call's time, the difference is mostly noise.
+const MIN_DIFFERENCE_SHARE: f64 = 0.1;
+
 /// How a kernel's figures come from its calls.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -163,7 +166,9 @@ fn kernel(calls: &[&Call<'_>], budget: &Budget, diagnostics: &mut Diagnostics) -
     let shortest_s = calls.iter().map(|call| call.duration_s).fold(f64::INFINITY, f64::min);
     let mut result = combine(groups, method, budget);
     if method == Method::Difference
-        && result.take_if(|(duration_s, _)| *duration_s < 0.1 * shortest_s).is_some()
+        && result
+            .take_if(|(duration_s, _)| *duration_s < MIN_DIFFERENCE_SHARE * shortest_s)
+            .is_some()
     {
         diagnostics.add(
             Code::LoopCounts,

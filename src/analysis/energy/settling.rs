@@ -18,6 +18,10 @@ const REST_S: f64 = 1.0;
 /// A card may take 0.3 s to boost, and a shorter run has no settled calls to compare with.
 const MIN_RUN_S: f64 = 0.4;
 
+/// A difference must also pass this many standard deviations of the late calls, so that noise is
+/// not flagged.
+const MIN_SIGMAS: f64 = 5.0;
+
 pub fn flag_unsettled(calls: &mut [Call<'_>], leave_out: bool, diagnostics: &mut Diagnostics) {
     if let [first, .., last] = calls
         && last.timed.end_s - first.timed.start_s < MIN_RUN_S
@@ -52,7 +56,7 @@ pub fn flag_unsettled(calls: &mut [Call<'_>], leave_out: bool, diagnostics: &mut
                 .map(|pair| (differences[pair[1]] - differences[pair[0]]) / 2_f64.sqrt()),
         );
     }
-    let limit = MIN_DIFFERENCE.max(5.0 * robust_sigma(late_differences));
+    let limit = MIN_DIFFERENCE.max(MIN_SIGMAS * robust_sigma(late_differences));
     let mut differences = differences.into_iter();
     for burst in calls.chunk_by_mut(|call, next| next.timed.start_s - call.timed.end_s < REST_S) {
         let (mut balance, mut best) = (0, (0, 0));

@@ -32,6 +32,32 @@ const MIN_APART_ON_EDGES: f64 = 12.0;
 /// At an edge the power changes by this share of its range.
 const MIN_EDGE: f64 = 0.1;
 
+/// The lags that are tried, as shares of the window: about an octave apart, which a descent
+/// bridges.
+const LAG_SHARES: [f64; 6] = [0.03, 0.06, 0.12, 0.25, 0.4, 0.8];
+
+/// A lag that leaves under this share of the squares is worth refining, and one that leaves over
+/// the second is ruled out.
+const PROMISING_LAG_LEAVES: f64 = 0.9;
+const EXCLUDED_LAG_LEAVES: f64 = 1.25;
+
+/// On a slope this many times the usual one, a residual is mostly an error of timing.
+const STEEP_FACTOR: f64 = 10.0;
+
+/// A window is given only if the data rule out these multiples of it.
+const RIVAL_WINDOWS: [f64; 2] = [0.7, 1.4];
+
+/// No sensor is exactly a window behind a first-order lag, so neither is known better than this
+/// share.
+const MIN_WINDOW_U95_SHARE: f64 = 0.01;
+const MIN_LAG_U95_SHARE: f64 = 0.005;
+
+/// A rate that is less sure than this only repeats what is known of clocks.
+const MAX_RATE_U95: f64 = 0.9 * MAX_DRIFT;
+
+/// Glitches spoil fewer than one update in this many.
+const UPDATES_PER_OUTLIER: usize = 20;
+
 #[derive(Debug, Clone)]
 pub struct Fit {
     pub timing: Timing,
@@ -66,7 +92,7 @@ fn fit_line(
             .max(0.0)
     };
     let residual_w = |n: usize| updates[n].watts - plane.at([seen_w[n]]);
-    let steep = 10.0
+    let steep = STEEP_FACTOR
         * median((0..updates.len()).map(slope))
             .max((0..updates.len()).map(slope).fold(0.0, f64::max) / 100.0);
     let jitter_s = robust_sigma(
@@ -85,7 +111,7 @@ fn fit_line(
 fn seek_lag(plain: Timing, spacing_s: f64, problem: Problem<'_>) -> Result<Timing, Option<f64>> {
     let seen = |timing: Timing| timing.seen_w(problem.reference, problem.updates);
     let (width_s, plain_w) = (plain.window_s.max(problem.updates[0].span_s), seen(plain));
-    let tried = [0.03, 0.06, 0.12, 0.25, 0.4, 0.8].map(|share| {
+    let tried = LAG_SHARES.map(|share| {
         let lag_s = share * width_s;
         let window_s = (width_s.powi(2) - 12.0 * lag_s * lag_s)
             .max(0.0)
@@ -98,7 +124,7 @@ fn seek_lag(plain: Timing, spacing_s: f64, problem: Problem<'_>) -> Result<Timin
         (timing, with / without)
     });
     if let Some(&(start, _)) =
-        tried.iter().filter(|it| it.1 < 0.9).min_by(|a, b| a.1.total_cmp(&b.1))
+        tried.iter().filter(|it| it.1 < PROMISING_LAG_LEAVES).min_by(|a, b| a.1.total_cmp(&b.1))
     {
         let timing = problem.refine(start);
         let [without, with] = problem.costs([&plain_w, &seen(timing)]);
@@ -109,7 +135,7 @@ fn seek_lag(plain: Timing, spacing_s: f64, problem: Problem<'_>) -> Result<Timin
             return Ok(timing);
         }
     }
-    Err(tried.iter().find(|it| it.1 > 1.25).map(|it| it.0.lag_s))
+    Err(tried.iter().find(|it| it.1 > EXCLUDED_LAG_LEAVES).map(|it| it.0.lag_s))
 }
 
 /// What each update saw, or NaN if it has an edge in or next to its window.
@@ -249,14 +275,17 @@ impl Fit {
                 && (on_edges.len() < MANY_ON_EDGES || rivals(other, &on_edges))
         };
         let stretched =
-            [0.7, 1.4].map(|factor| Timing { window_s: factor * timing.window_s, ..timing });
+            RIVAL_WINDOWS.map(|factor| Timing { window_s: factor * timing.window_s, ..timing });
         let is_fixed = telling >= MIN_ON_EDGES
             && largest_doubt_s <= MAX_WINDOW_DOUBT * window.value
             && !candidates.iter().map(|it| it.timing).chain(stretched).any(fits_too);
         let lag_s = match lag {
-            Ok(_) => Some(Bounded { value: timing.lag_s, u95: spread.u95(&[(LAG, 1.0)]) }.widened(
-                (reference.resolution_s.max(reference.step_s) / 2.0).max(0.005 * timing.lag_s),
-            )),
+            Ok(_) => Some(
+                Bounded { value: timing.lag_s, u95: spread.u95(&[(LAG, 1.0)]) }.widened(
+                    (reference.resolution_s.max(reference.step_s) / 2.0)
+                        .max(MIN_LAG_U95_SHARE * timing.lag_s),
+                ),
+            ),
             Err(bound_s) => bound_s.map(|u95| Bounded { value: 0.0, u95 }),
         };
         let seen_w = timing.seen_w(reference, &updates);
@@ -270,7 +299,7 @@ impl Fit {
             window_s: is_fixed.then(|| {
                 window.widened(
                     (1.5 * all.poll_s.min(all.spacing_s / 4.0).powi(2) / window.value)
-                        .max(0.01 * window.value),
+                        .max(MIN_WINDOW_U95_SHARE * window.value),
                 )
             }),
             is_thin,
@@ -294,12 +323,12 @@ impl Fit {
     /// is known of clocks.
     pub fn rate(&self) -> Option<Bounded> {
         Some(Bounded { value: self.timing.rate, u95: self.spread.u95(&[(RATE, 1.0)]) })
-            .filter(|it| self.shows_rate && it.u95 < 0.9 * MAX_DRIFT)
+            .filter(|it| self.shows_rate && it.u95 < MAX_RATE_U95)
     }
 
     /// Whether so many updates disagree that the two cannot have kept in step throughout.
     pub fn is_poor(&self) -> bool {
-        20 * self.outliers().count() > self.updates.len()
+        UPDATES_PER_OUTLIER * self.outliers().count() > self.updates.len()
     }
 
     pub fn warn_if_thin(&self, diagnostics: &mut Diagnostics) {

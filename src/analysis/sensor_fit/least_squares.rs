@@ -18,6 +18,11 @@ type Matrix = SMatrix<f64, 6, 6>;
 /// Neighbours err alike, so the rows are left out in this many stretches, one at a time.
 const STRETCHES: usize = 20;
 
+/// As shares of the diagonal: the first keeps a held parameter's row solvable, and the second one
+/// that only the rows left out had fixed.
+const MIN_DAMPING: f64 = 1e-12;
+const JACKKNIFE_DAMPING: f64 = 1e-9;
+
 #[derive(Debug, Clone, Copy)]
 pub struct Row {
     pub derivatives: Parameters,
@@ -44,7 +49,7 @@ impl Equations {
         let scale = Matrix::from_diagonal(
             &self.matrix.diagonal().map(|it| if it > 0.0 { it.sqrt().recip() } else { 0.0 }),
         );
-        let balanced = scale * self.matrix * scale + Matrix::identity() * (damping + 1e-12);
+        let balanced = scale * self.matrix * scale + Matrix::identity() * (damping + MIN_DAMPING);
         scale * balanced.try_inverse().unwrap_or_else(|| Matrix::repeat(f64::NAN)) * scale
     }
 
@@ -79,7 +84,8 @@ impl Spread {
         };
         let all = parts.iter().fold(prior, |sum, part| plus(sum, part, 1.0));
         let (count, whole) = (parts.len() as f64, all.solve(0.0));
-        let changes = parts.iter().map(|part| plus(all, part, -1.0).solve(1e-9) - whole);
+        let changes =
+            parts.iter().map(|part| plus(all, part, -1.0).solve(JACKKNIFE_DAMPING) - whole);
         let resampled = changes.map(|change| change * change.transpose()).sum::<Matrix>()
             * ((count - 1.0) / count);
         Self {

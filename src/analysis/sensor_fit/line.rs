@@ -14,6 +14,22 @@ const OUTLIER_SHARE: f64 = 0.02;
 /// Steady readings in the middle half of the range that it takes to show a bend.
 const MIN_MIDDLE_POINTS: usize = 5;
 
+/// The first line takes every pair of this many points, which bounds its work.
+const MAX_PAIRED_POINTS: usize = 300;
+
+/// The scatter counts as at least this share of the range, so that exact readings have finite
+/// weights.
+const MIN_SIGMA_SHARE: f64 = 2e-4;
+
+/// A step of a larger share of the range is the load's, and no quantum.
+const MAX_QUANTUM_SHARE: f64 = 0.1;
+
+/// Phases that span a smaller share of the power are one level and its drift.
+const MIN_SPAN_SHARE: f64 = 0.05;
+
+/// A gain of fewer times its own `u95` corrects nothing.
+const MIN_GAIN_OVER_U95: f64 = 2.0;
+
 #[derive(Debug, Clone, Copy)]
 pub struct Point {
     /// NaN where there is none.
@@ -41,7 +57,7 @@ pub struct Line {
 /// Theil and Sen's line, from pairs that are far enough apart to show a slope.
 fn median_line(points: &[Point]) -> Linear {
     let known: Vec<&Point> = points.iter().filter(|it| it.reference_w.is_finite()).collect();
-    let some = || spread(known.len(), 300).map(|number| known[number]);
+    let some = || spread(known.len(), MAX_PAIRED_POINTS).map(|number| known[number]);
     let rises = some().flat_map(|a| {
         some().map(move |b| (b.reference_w - a.reference_w, b.sensor_w - a.sensor_w))
     });
@@ -58,7 +74,7 @@ fn weights(points: &[Point], line: Linear, quantum_w: f64) -> Vec<f64> {
     let calm_w = median(known().map(|it| it.unsteady_w));
     let sigma_w = robust_sigma(known().filter(|it| it.unsteady_w <= calm_w).map(residual_w))
         .max(quantum_w / 12_f64.sqrt())
-        .max(2e-4 * (max - min));
+        .max(MIN_SIGMA_SHARE * (max - min));
     let weight = |it: &Point| {
         let sigma_w = sigma_w.hypot(it.unsteady_w);
         let is_usual =
@@ -74,7 +90,7 @@ fn likely_quantum_w(points: &[Point]) -> f64 {
     values_w.sort_by(f64::total_cmp);
     let steps =
         Summary::of(values_w.windows(2).map(|pair| pair[1] - pair[0]).filter(|&it| it > 0.0));
-    if steps.min < 0.1 * steps.sum {
+    if steps.min < MAX_QUANTUM_SHARE * steps.sum {
         steps.min
     } else {
         f64::from(values_w.iter().all(|it| it.fract() == 0.0))
@@ -183,12 +199,13 @@ impl Line {
                 .map(|(phase, _)| ([phase.0], phase.1, 1.0)),
         );
         let is_telling = 3 * kept.len() > 2 * phases.len()
-            && line.range_w[1] - line.range_w[0] > 0.05 * line.range_w[1];
+            && line.range_w[1] - line.range_w[0] > MIN_SPAN_SHARE * line.range_w[1];
         // If the scatter is the reference's, the true slope is steeper by up to this.
         let flattened = line.gain.value * (Plane::fit(kept).correlation.powi(-2) - 1.0);
         (line.gain, line.offset_w) =
             (line.gain.widened(flattened), line.offset_w.widened(flattened * line.centre_w));
-        (is_telling && line.gain.value > 2.0 * line.gain.u95).then_some((line, quantum_w))
+        (is_telling && line.gain.value > MIN_GAIN_OVER_U95 * line.gain.u95)
+            .then_some((line, quantum_w))
     }
 
     /// With the two powers exchanged.

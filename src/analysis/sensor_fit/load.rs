@@ -17,6 +17,9 @@ const MAX_KINDS: usize = 24;
 const PAD_S: f64 = 2.0;
 const MIN_STEP_S: f64 = 100e-6;
 
+/// Below this singular value, the updates saw too little of a kind of work to give its power.
+const MIN_SINGULAR_VALUE: f64 = 1e-3;
+
 pub struct Load {
     origin_ns: i64,
     end_s: f64,
@@ -104,7 +107,7 @@ impl Load {
                 columns.get(kind).map_or(1.0, |it| it[rows[row]])
             });
             let watts = DVector::from_iterator(rows.len(), rows.iter().map(|&row| some[row].watts));
-            if let Ok(levels_w) = design.svd(true, true).solve(&watts, 1e-3) {
+            if let Ok(levels_w) = design.svd(true, true).solve(&watts, MIN_SINGULAR_VALUE) {
                 reference = self.at_levels(|kind| levels_w[kind]);
             }
         }

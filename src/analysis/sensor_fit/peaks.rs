@@ -9,6 +9,12 @@ use crate::analysis::stats::mean;
 pub const MIN_OVERLAP: f64 = 0.4;
 pub const MIN_PAIRS: usize = 8;
 
+/// A smaller share of the largest sum of squares is the FFT's rounding.
+const ROUNDING_SHARE: f64 = 1e-9;
+
+/// Keeps the score of a perfect match finite.
+pub const MIN_UNEXPLAINED: f64 = 1e-9;
+
 /// Each power of the values, from the zeroth to the second, summed in bins.
 fn moments(points: &[(f64, f64)], step_s: f64, size: usize) -> [Vec<f64>; 3] {
     let known = || points.iter().filter(|it| it.1.is_finite());
@@ -63,10 +69,10 @@ pub fn best_offsets_s(
         let (spread_x, spread_y) = (xx[at] - x[at] * x[at] / n, yy[at] - y[at] * y[at] / n);
         let correlation = (xy[at] - x[at] * y[at] / n) / (spread_x * spread_y).sqrt();
         let is_sound = n >= (MIN_OVERLAP * most).max(MIN_PAIRS as f64 - 0.5)
-            && spread_x > 1e-9 * most_xx
-            && spread_y > 1e-9 * most_yy;
+            && spread_x > ROUNDING_SHARE * most_xx
+            && spread_y > ROUNDING_SHARE * most_yy;
         if is_sound && correlation > 0.0 {
-            -n * (1.0 - correlation * correlation).max(1e-9).ln()
+            -n * (1.0 - correlation * correlation).max(MIN_UNEXPLAINED).ln()
         } else {
             0.0
         }

@@ -16,6 +16,21 @@ const CLOCK_ERROR: f64 = 100e-6;
 /// An update is timed by this many others on each side.
 const NEIGHBOURS: usize = 8;
 
+/// An update that repeats the value doubles an interval, so the shorter intervals show the period.
+const SHORT_QUANTILE: f64 = 0.15;
+
+/// Halfway from one period, or one poll, to two.
+const UNDER_TWO: f64 = 1.5;
+
+/// In a period of more polls than this, one poll's lateness cannot miscount the periods in an
+/// interval.
+const MIN_POLLS_TO_COUNT: f64 = 2.5;
+
+/// A regular interval is off by up to a poll, and by the sensor's own jitter as a share of the
+/// period.
+const MAX_MISS_POLLS: f64 = 1.1;
+const MAX_JITTER_SHARE: f64 = 0.1;
+
 /// One value, from the poll that first saw it to the last that did.
 #[derive(Debug, Clone, Copy)]
 pub struct Change {
@@ -41,11 +56,11 @@ pub fn rhythm(changes: &[Change], poll_s: f64) -> Rhythm {
     if intervals_s.len() < MIN_INTERVALS {
         return Rhythm::Unclear;
     }
-    let short_s = quantile(intervals_s.iter().copied(), 0.15);
-    let single_s = (1.5 * short_s).max(short_s + 1.5 * poll_s);
+    let short_s = quantile(intervals_s.iter().copied(), SHORT_QUANTILE);
+    let single_s = (UNDER_TWO * short_s).max(short_s + UNDER_TWO * poll_s);
     let singles_s: Vec<f64> = intervals_s.iter().copied().filter(|&it| it <= single_s).collect();
     let mut period_s = mean(&singles_s);
-    if short_s < 1.5 * poll_s {
+    if short_s < UNDER_TWO * poll_s {
         // Under two polls, a period is told from a steady power by never lasting three.
         let repeats = changes.iter().filter(|it| it.until_s > it.seen_s).count();
         let is_period =
@@ -56,15 +71,17 @@ pub fn rhythm(changes: &[Change], poll_s: f64) -> Rhythm {
     }
     let mut counted: Vec<(f64, f64)> = singles_s.iter().map(|&it| (it, 1.0)).collect();
     // A late poll lengthens one interval and shortens the next, so their sums are still right.
-    for _ in 0..if period_s > 2.5 * poll_s { 3 } else { 0 } {
+    for _ in 0..if period_s > MIN_POLLS_TO_COUNT * poll_s { 3 } else { 0 } {
         counted = intervals_s.iter().map(|&it| (it, (it / period_s).round())).collect();
         counted.retain(|it| it.1 <= MAX_MULTIPLE);
         period_s =
             counted.iter().map(|it| it.0).sum::<f64>() / counted.iter().map(|it| it.1).sum::<f64>();
     }
     let misses_s = counted.iter().map(|(interval_s, periods)| interval_s - periods * period_s);
-    let regular =
-        misses_s.clone().filter(|miss_s| miss_s.abs() <= 1.1 * poll_s + 0.1 * period_s).count();
+    let regular = misses_s
+        .clone()
+        .filter(|miss_s| miss_s.abs() <= MAX_MISS_POLLS * poll_s + MAX_JITTER_SHARE * period_s)
+        .count();
     if counted.len() < MIN_INTERVALS || (regular as f64) < MIN_REGULAR_SHARE * counted.len() as f64
     {
         return Rhythm::Unclear;

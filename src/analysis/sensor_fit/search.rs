@@ -3,7 +3,7 @@
 //! The reference is smoothed at a ladder of scales. At each, a stretch too short for drift to
 //! matter is correlated at every offset, and each peak is then followed out to the whole recording.
 
-use super::peaks::{self, MIN_OVERLAP, MIN_PAIRS};
+use super::peaks::{self, MIN_OVERLAP, MIN_PAIRS, MIN_UNEXPLAINED};
 use super::timing::{self, Problem};
 use super::{Reference, Timing, Update, Updates};
 use crate::analysis::align::MAX_DRIFT;
@@ -46,7 +46,7 @@ impl Candidate {
         let seen_w = timing.seen_w(reference, updates);
         let correlation = timing::line(&seen_w, updates, |_| 1.0).correlation.max(0.0);
         let pairs = seen_w.iter().filter(|it| it.is_finite()).count();
-        Self { timing, pairs, unexplained: (1.0 - correlation * correlation).max(1e-9) }
+        Self { timing, pairs, unexplained: (1.0 - correlation * correlation).max(MIN_UNEXPLAINED) }
     }
 
     pub fn correlation(&self) -> f64 {
@@ -61,7 +61,8 @@ impl Candidate {
     pub fn rivals(&self, best: &Self) -> bool {
         let pairs = self.pairs as f64;
         2 * self.pairs >= best.pairs
-            && pairs * (self.unexplained / best.unexplained).ln() < (0.2 * pairs).max(16.0)
+            && pairs * (self.unexplained / best.unexplained).ln()
+                < (DECISIVE_SCORE_PER_PAIR * pairs).max(DECISIVE_SCORE)
     }
 }
 
@@ -136,8 +137,9 @@ fn other_windows(
         best.window_s.max(spacing_s),
         Vec::from_iter(updates.iter().copied().step_by(updates.len().div_ceil(600))),
     );
-    let windows_s =
-        std::iter::successors(Some((spacing_s / 16.0).max(reference.step_s)), |it| Some(it * 1.05));
+    let windows_s = std::iter::successors(Some((spacing_s / 16.0).max(reference.step_s)), |it| {
+        Some(it * WINDOW_STEP_FACTOR)
+    });
     let best_shift = |window_s: f64| {
         let shifted =
             (-8..=8).map(|step| Timing { window_s, ..best.later(reach_s * f64::from(step) / 8.0) });
@@ -153,7 +155,11 @@ fn other_windows(
     let mut valleys: Vec<Candidate> =
         scan.windows(3).filter(is_valley).map(|three| three[1]).collect();
     valleys.sort_by(|a, b| a.unexplained.total_cmp(&b.unexplained));
-    valleys.iter().take(6).map(|it| Problem::plain(reference, updates).refine(it.timing)).collect()
+    valleys
+        .iter()
+        .take(REFINED_VALLEYS)
+        .map(|it| Problem::plain(reference, updates).refine(it.timing))
+        .collect()
 }
 
 /// Best first.
@@ -198,8 +204,8 @@ pub fn candidates(
             found.push(timing);
         }
         scale_s *= 3.0;
-        let is_enough =
-            scale_s > TOP_SCALE_S.max(12.0 * updates.spacing_s) && stretch_s >= shorter_s;
+        let is_enough = scale_s > TOP_SCALE_S.max(TOP_SCALE_UPDATES * updates.spacing_s)
+            && stretch_s >= shorter_s;
         if is_enough || 2.0 * scale_s > shorter_s {
             break;
         }
@@ -236,6 +242,39 @@ pub fn refusal(cause: String, remedy: &str) -> Error {
 
 pub const VARY_THE_LOAD: &str =
     "record both while the load changes at uneven times, as `sensor calibrate` does";
+
+/// Twice the logarithm of a likelihood ratio that chance does not give: four standard deviations,
+/// squared.
+const DECISIVE_SCORE: f64 = 16.0;
+
+/// Neighbours err alike, so however many they are, a rival must leave about a fifth more of the
+/// squares to lose.
+const DECISIVE_SCORE_PER_PAIR: f64 = 0.2;
+
+/// Two views of one power reach this correlation, and the second on a few edges, which always look
+/// alike.
+const MIN_CORRELATION: f64 = 0.5;
+const MIN_CORRELATION_OF_FEW: f64 = 0.985;
+
+/// A match on a few edges that needs more drift than this has bent the clock to suit.
+const MAX_RATE_OF_FEW: f64 = 1.5 * MAX_DRIFT;
+
+/// A known load must explain half of the variance.
+const MIN_LOAD_CORRELATION: f64 = 0.7;
+
+/// Offsets closer than this share of a window see much the same, and are no rivals.
+const MIN_APART_WINDOWS: f64 = 0.75;
+
+/// Where a ridge is sought between two offsets. Halfway alone may be another period of the load.
+const RIDGE_SHARES: [f64; 2] = [0.37, 0.5];
+
+/// Windows are scanned in steps of this factor, finer than their valleys, and so many valleys are
+/// refined.
+const WINDOW_STEP_FACTOR: f64 = 1.05;
+const REFINED_VALLEYS: usize = 6;
+
+/// The ladder also reaches this many updates, for a slow sensor that averages several.
+const TOP_SCALE_UPDATES: f64 = 12.0;
 
 pub fn refuse_idle(updates: &Updates, name: &str) -> Result<()> {
     let (low_w, high_w) = range_w(&updates.list);
@@ -284,14 +323,14 @@ pub fn judge(
     let independent = independent_values(&seen_w, &read_w);
     let is_thin = independent < FEW_INDEPENDENT;
     // Any two steps look alike, so there the rest must agree as well, with no clock bent to suit.
-    let is_close = own.correlation() > 0.985 && best.rate.abs() < 1.5 * MAX_DRIFT;
+    let is_close = own.correlation() > MIN_CORRELATION_OF_FEW && best.rate.abs() < MAX_RATE_OF_FEW;
     let is_real = match evidence {
         Evidence::TwoPowers if independent < FEW_INDEPENDENT / 2.0 && !is_close => false,
         Evidence::TwoPowers => {
-            own.correlation() > 0.5
-                && -independent * own.unexplained.ln() > 16.0 + 2.0 * independent.ln()
+            own.correlation() > MIN_CORRELATION
+                && -independent * own.unexplained.ln() > DECISIVE_SCORE + 2.0 * independent.ln()
         }
-        Evidence::KnownLoad => own.correlation() > 0.7,
+        Evidence::KnownLoad => own.correlation() > MIN_LOAD_CORRELATION,
     };
     if !is_real {
         let cause = format!(
@@ -313,9 +352,9 @@ pub fn judge(
         let is_ridge = |share: &f64| {
             !Candidate::of(plain.timing.later(share * apart_s), reference, updates).rivals(&plain)
         };
-        if apart_s.abs() > 0.75 * plain.timing.window_s.max(spacing_s)
+        if apart_s.abs() > MIN_APART_WINDOWS * plain.timing.window_s.max(spacing_s)
             && Candidate::of(rival.timing, reference, updates).rivals(&plain)
-            && [0.37, 0.5].iter().any(is_ridge)
+            && RIDGE_SHARES.iter().any(is_ridge)
         {
             let cause = format!(
                 "the offset between {name} and {other} is ambiguous: another, {} away, fits as \

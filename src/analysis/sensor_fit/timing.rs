@@ -20,6 +20,17 @@ const MIN_KEPT_SHARE: f64 = 0.8;
 /// A step that removes less than this share of the squares ends the descent.
 const MIN_GAINED_SHARE: f64 = 1e-5;
 
+/// One step changes a window or lag by at most this factor, as far as its derivative holds.
+const MAX_STEP_FACTOR: f64 = 3.0;
+
+/// Wider than any clock's drift, so that a match which needs a bent clock shows it and is refused.
+const MAX_RATE: f64 = 2.5 * MAX_DRIFT;
+
+/// Derivatives are differences over a small part of the window or lag, within which the model is
+/// straight.
+const NUDGES_PER_WINDOW: f64 = 50.0;
+const LAG_NUDGE_SHARE: f64 = 0.01;
+
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Timing {
     /// From an update's time to the centroid of what it saw, on the reference's axis, at
@@ -77,14 +88,17 @@ impl Timing {
     fn moved(self, by: &Parameters, least_s: f64) -> Self {
         let bounded = |old_s: f64, by_s: f64| {
             if old_s > 0.0 {
-                (old_s + by_s).clamp(old_s / 3.0, old_s * 3.0).min(MAX_WINDOW_S).max(least_s)
+                (old_s + by_s)
+                    .clamp(old_s / MAX_STEP_FACTOR, old_s * MAX_STEP_FACTOR)
+                    .min(MAX_WINDOW_S)
+                    .max(least_s)
             } else {
                 0.0
             }
         };
         Self {
             offset_s: self.offset_s + by[OFFSET],
-            rate: (self.rate + by[RATE]).clamp(-2.5 * MAX_DRIFT, 2.5 * MAX_DRIFT),
+            rate: (self.rate + by[RATE]).clamp(-MAX_RATE, MAX_RATE),
             window_s: bounded(self.window_s, by[WINDOW]),
             lag_s: bounded(self.lag_s, by[LAG]),
             ..self
@@ -135,13 +149,14 @@ impl<'a> Problem<'a> {
     pub fn linearised(&self, timing: Timing) -> (Vec<Row>, Equations) {
         let seen = |timing: Timing| self.seen_w(timing);
         let span_s = self.updates.first().map_or(0.0, |it| it.span_s);
-        let nudge_s = ((timing.window_s + span_s) / 50.0).max(self.reference.step_s / 2.0);
+        let nudge_s =
+            ((timing.window_s + span_s) / NUDGES_PER_WINDOW).max(self.reference.step_s / 2.0);
         let (seen_w, later_w, earlier_w) =
             (seen(timing), seen(timing.later(nudge_s)), seen(timing.later(-nudge_s)));
         let wider_w = (timing.window_s > 0.0)
             .then(|| seen(Timing { window_s: timing.window_s + nudge_s, ..timing }));
         let slower_w = (timing.lag_s > 0.0 && !self.holds_lag)
-            .then(|| seen(Timing { lag_s: 1.01 * timing.lag_s, ..timing }));
+            .then(|| seen(Timing { lag_s: (1.0 + LAG_NUDGE_SHARE) * timing.lag_s, ..timing }));
         let plane = line(&seen_w, self.updates, |n| self.weight(n));
         let row = |(n, update): (usize, &Update)| {
             let (mut derivatives, gain) = (Parameters::zeros(), plane.slopes[0]);
@@ -151,7 +166,7 @@ impl<'a> Problem<'a> {
                 wider_w.as_ref().map_or(0.0, |it| gain * (it[n] - seen_w[n]) / nudge_s);
             derivatives[LAG] = slower_w
                 .as_ref()
-                .map_or(0.0, |it| gain * (it[n] - seen_w[n]) / (0.01 * timing.lag_s));
+                .map_or(0.0, |it| gain * (it[n] - seen_w[n]) / (LAG_NUDGE_SHARE * timing.lag_s));
             (derivatives[GAIN], derivatives[LEVEL]) = (seen_w[n], 1.0);
             Row {
                 derivatives,

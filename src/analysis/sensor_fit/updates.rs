@@ -19,6 +19,14 @@ const POOLED_POLLS: f64 = 3.5;
 /// Fewer different values share a factor by chance.
 const MIN_VALUES_FOR_QUANTUM: usize = 8;
 
+/// A period of fewer polls than this is too short for the polls to time its updates.
+const MIN_POLLS_PER_PERIOD: f64 = 1.5;
+
+/// A sensor that seldom repeats a value does not hold one by chance for this many updates and this
+/// long.
+const FROZEN_UPDATES: usize = 30;
+const FROZEN_S: f64 = 5.0;
+
 #[derive(Debug, Clone, Copy)]
 pub struct Update {
     /// When it was made; for a counter, the middle of its span.
@@ -182,7 +190,9 @@ impl Updates {
         let (poll_s, is_counter) = (survey.poll_s, series.is_counter());
         let changes = changes(series, origin_ns, poll_s)?;
         let rhythm = match period_s {
-            Some(value) if value > 1.5 * poll_s => Rhythm::Regular(Bounded { value, u95: 0.0 }),
+            Some(value) if value > MIN_POLLS_PER_PERIOD * poll_s => {
+                Rhythm::Regular(Bounded { value, u95: 0.0 })
+            }
             Some(_) => Rhythm::EveryPoll,
             None => rhythm::rhythm(&changes, poll_s),
         };
@@ -224,7 +234,7 @@ impl Updates {
         let longest = runs().max_by_key(|run| run.len())?;
         let held_s = longest[longest.len() - 1].time_s - longest[0].time_s;
         let is_lively = 10 * runs().filter(|run| run.len() == 1).count() > 9 * runs().count();
-        (is_lively && longest.len() >= 30 && held_s >= 5.0).then_some(held_s)
+        (is_lively && longest.len() >= FROZEN_UPDATES && held_s >= FROZEN_S).then_some(held_s)
     }
 
     /// A fast power's means over equal times.
