@@ -11,6 +11,8 @@ pub mod energy;
 mod parallel;
 mod piece;
 pub mod piece_cache;
+#[cfg(test)]
+pub mod planted;
 pub mod pooling;
 pub mod power;
 pub mod profile;

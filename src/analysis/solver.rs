@@ -128,3 +128,62 @@ impl Damping {
         None
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use nalgebra::{DMatrix, DVector};
+
+    use super::*;
+    use crate::analysis::planted::{Noise, assert_near};
+
+    /// Four terms, of which the last is the first plus twice the second.
+    fn problem(sigma: f64) -> (DMatrix<f64>, DVector<f64>, Solution) {
+        let mut noise = Noise::new(1);
+        let mut x = DMatrix::from_fn(40, 4, |_, _| noise.normal(1.0));
+        x.set_column(3, &(x.column(0) + x.column(1) * 2.0));
+        let y =
+            (&x * DVector::from_vec(vec![3.0, -2.0, 0.5, 0.0])).map(|it| it + noise.normal(sigma));
+        let mut solution = Solution::new(x.tr_mul(&x), x.tr_mul(&y), y.dot(&y), |it| 1e-10 * it);
+        (0..4).for_each(|term| solution.toggle(term));
+        (x, y, solution)
+    }
+
+    #[test]
+    fn planted_coefficients_are_recovered_and_a_repeated_term_stays_out() {
+        let (.., solution) = problem(0.0);
+        for (&found, planted) in solution.coefficients().iter().zip([3.0, -2.0, 0.5, 0.0]) {
+            assert_near(found, planted, 1e-12);
+        }
+        assert_eq!((solution.count(), solution.squares_toggled(3)), (3, None));
+        assert_near(solution.coefficient_towards(1, 3), 2.0, 1e-12);
+    }
+
+    #[test]
+    fn a_term_taken_out_leaves_the_fit_of_the_others() {
+        let (x, y, mut solution) = problem(0.3);
+        let foretold = solution.squares_toggled(0).unwrap();
+        solution.toggle(0);
+        let others = x.columns(1, 2);
+        let inverse = others.tr_mul(&others).try_inverse().unwrap();
+        let coefficients = &inverse * others.tr_mul(&y);
+        assert!((solution.inverse().view((1, 1), (2, 2)) - inverse).amax() < 1e-12);
+        assert!((solution.coefficients().rows(1, 2) - &coefficients).amax() < 1e-12);
+        assert_near(foretold, (y - others * coefficients).norm_squared(), 1e-9);
+        assert_eq!(solution.squares(), foretold);
+    }
+
+    #[test]
+    fn damping_reaches_a_root_from_where_full_steps_diverge() {
+        let mut damping = Damping { value: 1e-6, factor: 10.0, floor: 0.0, ceiling: 1e6 };
+        let residual = |x: f64| (x - 2.0).atan();
+        let mut x = 7.0_f64;
+        while let Some(better) = damping.step(|damping| {
+            let slope = 1.0 / (1.0 + (x - 2.0).powi(2));
+            let tried = x - slope * residual(x) / (slope * slope + damping);
+            (residual(tried).abs() < residual(x).abs()).then_some(tried)
+        }) {
+            x = better;
+        }
+        assert_near(x, 2.0, 1e-12);
+    }
+}

@@ -126,6 +126,13 @@ mod tests {
     }
 
     #[test]
+    fn no_points_or_a_missing_value_give_no_slope() {
+        assert!(Plane::<1>::fit([]).slopes[0].is_nan());
+        let points = [([0.0], 1.0, 1.0), ([1.0], 2.0, 1.0), ([f64::NAN], 3.0, 1.0)];
+        assert!(Plane::fit(points).slopes[0].is_nan());
+    }
+
+    #[test]
     fn a_trimmed_outlier_does_not_widen_the_standard_error() {
         let with_top = |top: f64| trimmed_stderr((1..10).map(f64::from).chain([top]).collect(), 1);
         assert_eq!(with_top(10.0), with_top(1e6));

@@ -13,6 +13,8 @@ pub mod online;
 pub mod select;
 pub mod source;
 mod term;
+#[cfg(test)]
+mod tests;
 mod train;
 
 pub use clean::prepare;

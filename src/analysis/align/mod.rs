@@ -17,6 +17,8 @@ mod response;
 mod scan;
 mod sittings;
 mod template;
+#[cfg(test)]
+mod tests;
 mod tied;
 
 pub use clock::{ClockMap, MAX_DRIFT};

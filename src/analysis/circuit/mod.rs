@@ -4,6 +4,8 @@
 mod check;
 mod fit;
 mod moments;
+#[cfg(test)]
+mod tests;
 
 pub use check::{NominalError, RailResidual, check};
 pub use fit::fit;

@@ -6,6 +6,8 @@ mod calls;
 mod figures;
 mod idle;
 mod kernels;
+#[cfg(test)]
+mod planted_tests;
 mod settling;
 mod table;
 mod terms;

@@ -14,6 +14,8 @@ mod picture;
 mod reference;
 mod rhythm;
 mod search;
+#[cfg(test)]
+mod tests;
 mod timing;
 mod updates;
 
