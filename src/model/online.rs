@@ -147,7 +147,7 @@ impl Learner {
         self.estimate_w(&self.terms).filter(|_| is_whole)
     }
 
-    /// Takes a fresh value of the sensor, corrected for its gain and offset.
+    /// Takes a sensor update, corrected for its gain and offset.
     pub fn reading(&mut self, time_s: f64, watts: f64) {
         self.waiting.push_back((time_s - self.learning.delay_s, watts));
     }

@@ -4,7 +4,7 @@
 //! for up to a few percent of a long kernel; so falling edges only confirm or reject a fit.
 
 use super::matching::{Fit, Matcher};
-use super::scan::{Stencil, scan};
+use super::scan::{BinaryTemplate, scan};
 use super::template::{Shape, Template, Window};
 use super::{ClockMap, MAX_DRIFT, Placement, Refusal, Search, Sighting, Stop, Timed};
 use crate::analysis::stats::{median, quantile, spread};
@@ -266,14 +266,14 @@ pub(super) fn place(search: &Search<'_>) -> Result<Placement, Stop> {
     let side_s = (shortest_s / 2.0).min(MAX_SIDE_S.max(2.0 * least_s));
     let bin_s = side_s / SIDE_BINS as f64;
     let high = std::iter::once(SIDE_BINS..2 * SIDE_BINS).collect();
-    let stencil = Stencil {
+    let template = BinaryTemplate {
         bin_s,
         bins: 2 * SIDE_BINS,
         high,
         origin: SIDE_BINS,
         min_correlation: MIN_STEP_CORRELATION,
     };
-    let candidates = scan(search, &stencil, periods.len())?;
+    let candidates = scan(search, &template, periods.len())?;
     let mut rises = Vec::new();
     for peak in &candidates.upright {
         rises.extend(time_rise(trace, peak.time_s, side_s)?);

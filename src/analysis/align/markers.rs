@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::matching::Matcher;
-use super::scan::{Peak, Stencil, scan};
+use super::scan::{BinaryTemplate, Peak, scan};
 use super::template::{Match, Shape, Template, Window};
 use super::{ClockMap, Placement, Refusal, Search, Sighting, Stop, Timed};
 use crate::analysis::parallel::along;
@@ -106,7 +106,7 @@ pub(super) fn families(markers: &[&Timed<'_>]) -> Result<Vec<Family>> {
     groups.into_iter().map(family).collect()
 }
 
-fn stencil(shape: &Shape) -> Stencil {
+fn binary_template(shape: &Shape) -> BinaryTemplate {
     let bin_s = shape.chip_s / BINS_PER_CHIP as f64;
     // A pattern of high chips alone has no shape without some quiet around it.
     let least = usize::from(!shape.chips.contains(&false));
@@ -118,12 +118,12 @@ fn stencil(shape: &Shape) -> Stencil {
         high.extend(run[0].then_some(bin..end));
         bin = end;
     }
-    Stencil { bin_s, bins: bin + trail, high, origin, min_correlation: MIN_SCAN_CORRELATION }
+    BinaryTemplate { bin_s, bins: bin + trail, high, origin, min_correlation: MIN_SCAN_CORRELATION }
 }
 
 /// A first clock map, good to a small part of a chip, from the family's markers' centres.
 fn acquire(search: &Search<'_>, shape: &Shape, centres_s: &[f64]) -> Result<ClockMap, Stop> {
-    let candidates = scan(search, &stencil(shape), centres_s.len())?;
+    let candidates = scan(search, &binary_template(shape), centres_s.len())?;
     let starts_s: Vec<f64> =
         centres_s.iter().map(|centre_s| centre_s - shape.duration_s() / 2.0).collect();
     // The matched times, and how well they correlate in all.

@@ -10,7 +10,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::{Attempt, MAX_DRIFT, Refusal, SPAN_DOUBT_S, Stop};
+use super::{Attempt, MAX_DRIFT, Refusal, SPAN_UNCERTAINTY_S, Stop};
 use crate::analysis::stats::spread;
 use crate::signal::Result;
 
@@ -61,16 +61,16 @@ struct Tracker {
     offset_s: f64,
     rate: f64,
     /// The offset's variance, the covariance and the rate's variance.
-    doubt: [f64; 3],
+    covariance: [f64; 3],
     /// Where among the candidates it last looked.
     place: usize,
 }
 
 impl Tracker {
     fn advance(&mut self, target_s: f64) {
-        let (step_s, [offset, both, rate]) = (target_s - self.target_s, self.doubt);
+        let (step_s, [offset, both, rate]) = (target_s - self.target_s, self.covariance);
         let wander = RATE_WANDER.powi(2) * step_s.abs();
-        self.doubt = [
+        self.covariance = [
             offset + step_s * (2.0 * both + step_s * (rate + wander / 3.0)),
             both + step_s * (rate + wander / 2.0),
             rate + wander,
@@ -80,11 +80,11 @@ impl Tracker {
     }
 
     fn observe(&mut self, time_s: f64, variance: f64) {
-        let [offset, both, rate] = self.doubt;
+        let [offset, both, rate] = self.covariance;
         let (surprise_s, total) = (time_s - self.target_s - self.offset_s, offset + variance);
         self.offset_s += offset / total * surprise_s;
         self.rate += both / total * surprise_s;
-        self.doubt =
+        self.covariance =
             [offset * variance / total, both * variance / total, rate - both * both / total];
     }
 }
@@ -156,9 +156,9 @@ impl Matcher<'_> {
 
     fn seed(&self, landmark: usize, candidate: usize) -> Tracker {
         let target_s = self.landmarks_s[landmark];
-        let doubt = [self.variance(), 0.0, FIRST_RATE_STDERR.powi(2)];
+        let covariance = [self.variance(), 0.0, FIRST_RATE_STDERR.powi(2)];
         let offset_s = self.candidates_s[candidate] - target_s;
-        Tracker { target_s, offset_s, rate: 0.0, doubt, place: candidate }
+        Tracker { target_s, offset_s, rate: 0.0, covariance, place: candidate }
     }
 
     /// Follows the landmarks in the given order, until misses outnumber finds by `patience`.
@@ -173,7 +173,7 @@ impl Matcher<'_> {
         while let Some(landmark) = order.next().filter(|_| deficit < patience) {
             tracker.advance(self.landmarks_s[landmark]);
             let predicted_s = tracker.target_s + tracker.offset_s;
-            let gate_s = self.tolerance_s + GATE_SIGMAS * tracker.doubt[0].max(0.0).sqrt();
+            let gate_s = self.tolerance_s + GATE_SIGMAS * tracker.covariance[0].max(0.0).sqrt();
             let (from_s, to_s) = (predicted_s - gate_s, predicted_s + gate_s);
             let near = within_near(self.candidates_s, tracker.place, from_s, to_s);
             tracker.place = near.start;
@@ -247,11 +247,11 @@ impl Matcher<'_> {
     fn hypotheses(&self, longest: &mut Fit) -> Vec<(isize, (usize, usize))> {
         let all = 0..self.landmarks_s.len();
         let seeds =
-            self.rough_offset_s.map_or(all, |offset_s| self.in_reach(offset_s, SPAN_DOUBT_S));
+            self.rough_offset_s.map_or(all, |offset_s| self.in_reach(offset_s, SPAN_UNCERTAINTY_S));
         let of_seed = |landmark: usize| {
             let near = |offset_s: f64| {
                 let time_s = self.landmarks_s[landmark] + offset_s;
-                within(self.candidates_s, time_s - SPAN_DOUBT_S, time_s + SPAN_DOUBT_S)
+                within(self.candidates_s, time_s - SPAN_UNCERTAINTY_S, time_s + SPAN_UNCERTAINTY_S)
             };
             let (mut passed, mut trial, mut longest) = (Vec::new(), Fit::default(), Fit::default());
             for candidate in self.rough_offset_s.map_or(0..self.candidates_s.len(), near) {

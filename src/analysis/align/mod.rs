@@ -42,7 +42,7 @@ use crate::signal::{
 const MIN_FOUND_SHARE: f64 = 0.9;
 
 /// How far the host's clock may misplace a span that follows a loss of unknown length.
-const SPAN_DOUBT_S: f64 = 0.25;
+const SPAN_UNCERTAINTY_S: f64 = 0.25;
 
 /// What is sought in the trace.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, serde::Deserialize, clap::ValueEnum)]

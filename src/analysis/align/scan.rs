@@ -1,4 +1,4 @@
-//! Slides a two-level stencil along a whole trace and lists where they correlate.
+//! Slides a two-level template along a whole trace and lists where they correlate.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -40,7 +40,7 @@ const NOISE_FLOOR_W: f64 = 1e-6;
 
 /// Equal bins, of which some runs are high.
 #[derive(Debug)]
-pub struct Stencil {
+pub struct BinaryTemplate {
     pub bin_s: f64,
     pub bins: usize,
     pub high: Vec<Range<usize>>,
@@ -49,7 +49,7 @@ pub struct Stencil {
     pub min_correlation: f64,
 }
 
-/// A place where the trace resembles the stencil.
+/// A place where the trace resembles the template.
 #[derive(Debug, Clone, Copy)]
 pub struct Peak {
     pub time_s: f64,
@@ -60,7 +60,7 @@ pub struct Peak {
 #[derive(Debug)]
 pub struct Candidates {
     pub upright: Vec<Peak>,
-    /// Where it resembles the stencil upside down.
+    /// Where it resembles the template upside down.
     pub inverted: Vec<Peak>,
     /// The times at which a landmark could have been seen, in order.
     pub visible_s: Vec<Range<f64>>,
@@ -123,16 +123,16 @@ impl Peaks {
     }
 }
 
-/// How the trace and the stencil vary together at each position; NaN where a gap is touched.
+/// How the trace and the template vary together at each position; NaN where a gap is touched.
 struct Likeness {
     products: Vec<f64>,
     /// The square of the product that a perfect match would have.
     limits: Vec<f64>,
-    stencil_squares: f64,
+    template_squares: f64,
 }
 
 impl Likeness {
-    fn new(means_w: &[f64], stencil: &Stencil) -> Self {
+    fn new(means_w: &[f64], template: &BinaryTemplate) -> Self {
         // Sums from a level near the data keep their digits.
         let level_w = means_w.iter().copied().find(|watts| watts.is_finite()).unwrap_or(0.0);
         let [mut sums, mut squares] = [(); 2].map(|()| vec![0.0; means_w.len() + 1]);
@@ -145,24 +145,24 @@ impl Likeness {
             [*sum, *square] = running;
         }
         let (bins, high_bins) =
-            (stencil.bins as f64, stencil.high.iter().map(Range::len).sum::<usize>() as f64);
-        let (all, stencil_squares) = (0..stencil.bins, high_bins * (bins - high_bins) / bins);
+            (template.bins as f64, template.high.iter().map(Range::len).sum::<usize>() as f64);
+        let (all, template_squares) = (0..template.bins, high_bins * (bins - high_bins) / bins);
         let mut products = Vec::from_iter(over(&sums, &all).map(|sum| -sum * (high_bins / bins)));
-        for run in &stencil.high {
+        for run in &template.high {
             products.iter_mut().zip(over(&sums, run)).for_each(|(product, sum)| *product += sum);
         }
         let mut spoilt = 0;
         for gap in gaps {
             let end = products.len().min(gap + 1);
-            products[spoilt.max((gap + 1).saturating_sub(stencil.bins))..end].fill(f64::NAN);
+            products[spoilt.max((gap + 1).saturating_sub(template.bins))..end].fill(f64::NAN);
             spoilt = end;
         }
         let floor = bins * (NOISE_FLOOR_SHARE * level_w.abs() + NOISE_FLOOR_W).powi(2);
         let limit = |(sum, squares): (f64, f64)| {
-            ((squares - sum * sum * bins.recip()).max(0.0) + floor) * stencil_squares
+            ((squares - sum * sum * bins.recip()).max(0.0) + floor) * template_squares
         };
         let limits = over(&sums, &all).zip(over(&squares, &all)).map(limit).collect();
-        Self { products, limits, stencil_squares }
+        Self { products, limits, template_squares }
     }
 
     /// Most positions fail this test, which takes no root.
@@ -176,11 +176,11 @@ impl Likeness {
 
     /// Of the high bins over the others.
     fn height_w(&self, position: usize) -> f64 {
-        self.products[position] / self.stencil_squares
+        self.products[position] / self.template_squares
     }
 }
 
-/// The sum over these bins of the stencil at each position, from running sums.
+/// The sum over these bins of the template at each position, from running sums.
 fn over<'a>(running: &'a [f64], bins: &Range<usize>) -> impl Iterator<Item = f64> + 'a {
     running[bins.end..].iter().zip(&running[bins.start..]).map(|(end, start)| end - start)
 }
@@ -195,13 +195,14 @@ struct Stretch {
 
 fn scan_stretch(
     trace: &Trace<'_>,
-    stencil: &Stencil,
+    template: &BinaryTemplate,
     from_s: f64,
     positions: usize,
 ) -> Result<Stretch> {
-    let means_w = trace.bin_means_w(from_s, stencil.bin_s, positions + stencil.bins + 1)?;
-    let (likeness, mut stretch) = (Likeness::new(&means_w, stencil), Stretch::default());
-    let time_s = |position: usize| from_s + (position + 1 + stencil.origin) as f64 * stencil.bin_s;
+    let means_w = trace.bin_means_w(from_s, template.bin_s, positions + template.bins + 1)?;
+    let (likeness, mut stretch) = (Likeness::new(&means_w, template), Stretch::default());
+    let time_s =
+        |position: usize| from_s + (position + 1 + template.origin) as f64 * template.bin_s;
     let mut first = 0;
     for visible in likeness.products[1..=positions].split(|product| product.is_nan()) {
         if !visible.is_empty() {
@@ -209,14 +210,14 @@ fn scan_stretch(
         }
         first += visible.len() + 1;
     }
-    for position in (0..positions).filter(|it| likeness.reaches(it + 1, stencil.min_correlation)) {
+    for position in (0..positions).filter(|it| likeness.reaches(it + 1, template.min_correlation)) {
         let trio = [0, 1, 2].map(|n| likeness.correlation(position + n));
         let (time_s, correlation) = (time_s(position), trio[1]);
         let height_w = likeness.height_w(position + 1);
         let [before, top, after] = [0, 1, 2].map(|n| trio[n] * correlation.signum());
         if top > before && top >= after {
             let time_s =
-                time_s + stencil.bin_s * 0.5 * (before - after) / (before - 2.0 * top + after);
+                time_s + template.bin_s * 0.5 * (before - after) / (before - 2.0 * top + after);
             let peak = Peak { time_s, correlation: top, height_w: height_w.abs() };
             stretch.peaks.push((peak, correlation > 0.0));
         }
@@ -225,9 +226,9 @@ fn scan_stretch(
 }
 
 /// `expected` is the number of landmarks, which bounds how many look-alikes are kept.
-pub fn scan(search: &Search<'_>, stencil: &Stencil, expected: usize) -> Result<Candidates> {
+pub fn scan(search: &Search<'_>, template: &BinaryTemplate, expected: usize) -> Result<Candidates> {
     let trace = search.trace;
-    let echo_s = ECHO_SHARE * stencil.bins as f64 * stencil.bin_s;
+    let echo_s = ECHO_SHARE * template.bins as f64 * template.bin_s;
     let plain_w =
         if expected > FEW_LANDMARKS { PLAIN_SIGMAS * trace.noise_w } else { f64::INFINITY };
     let [mut upright, mut inverted] = [(); 2].map(|()| Peaks {
@@ -242,25 +243,25 @@ pub fn scan(search: &Search<'_>, stencil: &Stencil, expected: usize) -> Result<C
     while from_s < trace.end_s {
         let done = (from_s - trace.start_s) / (trace.end_s - trace.start_s);
         search.control.step("aligning", (done * 1000.0) as usize, 1000)?;
-        let positions = ROUND_BINS.min(((trace.end_s - from_s) / stencil.bin_s) as usize + 1);
+        let positions = ROUND_BINS.min(((trace.end_s - from_s) / template.bin_s) as usize + 1);
         let firsts = Vec::from_iter((0..positions).step_by(STRETCH_BINS));
         let stretches = along(&firsts, "aligning", &search.control.quiet(), |&first| {
-            let start_s = from_s + first as f64 * stencil.bin_s;
-            scan_stretch(trace, stencil, start_s, STRETCH_BINS.min(positions - first))
+            let start_s = from_s + first as f64 * template.bin_s;
+            scan_stretch(trace, template, start_s, STRETCH_BINS.min(positions - first))
         })?;
         for stretch in stretches {
             for (peak, is_upright) in stretch.peaks {
                 if is_upright { upright.add(peak) } else { inverted.add(peak) }
             }
             for more_s in stretch.visible_s {
-                match visible_s.last_mut().filter(|it| more_s.start - it.end < 1.5 * stencil.bin_s)
+                match visible_s.last_mut().filter(|it| more_s.start - it.end < 1.5 * template.bin_s)
                 {
                     Some(visible) => visible.end = more_s.end,
                     None => visible_s.push(more_s),
                 }
             }
         }
-        from_s = trace.next_recorded_s(from_s + positions as f64 * stencil.bin_s, echo_s)?;
+        from_s = trace.next_recorded_s(from_s + positions as f64 * template.bin_s, echo_s)?;
     }
     Ok(Candidates { upright: upright.finish(), inverted: inverted.finish(), visible_s })
 }

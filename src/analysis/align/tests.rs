@@ -134,8 +134,8 @@ fn the_scan_finds_each_marker_within_a_bin_and_drops_its_echoes() {
         control: &Control::default(),
     };
     let (bin_s, high) = (Run::CHIP_S / 4.0, vec![4..16, 24..28]);
-    let stencil = scan::Stencil { bin_s, bins: 36, high, origin: 4, min_correlation: 0.6 };
-    let peaks = scan::scan(&search, &stencil, 4).unwrap().upright;
+    let template = scan::BinaryTemplate { bin_s, bins: 36, high, origin: 4, min_correlation: 0.6 };
+    let peaks = scan::scan(&search, &template, 4).unwrap().upright;
     assert_eq!(peaks.len(), 4, "{peaks:?}");
     for (peak, marker) in peaks.iter().zip(&timeline.events) {
         assert_near(peak.time_s, meter.time_s(marker.start_s), bin_s);

@@ -16,13 +16,13 @@ use crate::signal::{Code, Diagnostics, Error, Result};
 /// The tail is followed for this many time constants; the rest of it is inferred.
 const TAIL_CONSTANTS: f64 = 5.0;
 
-/// A real supply is only roughly a first-order lag, so what is inferred is doubted by this share.
-const LAG_DOUBT: f64 = 0.1;
+/// A real supply is only roughly a first-order lag, so what is inferred is uncertain by this share.
+const LAG_UNCERTAINTY: f64 = 0.1;
 
 /// A call of fewer samples than this is flagged.
 const FEW_SAMPLES: f64 = 4.0;
 
-/// A built-in sensor may not have looked at all during a call of fewer fresh values than this.
+/// A built-in sensor may not have looked at all during a call of fewer updates than this.
 const MIN_SENSOR_VALUES: f64 = 2.0;
 
 /// Why a call does not count towards its kernel.
@@ -40,7 +40,7 @@ pub enum LeftOut {
     ProbeOff,
     /// It is unsettled, and only settled calls were asked for.
     Unsettled,
-    /// It is shorter than two of a built-in sensor's fresh values.
+    /// It is shorter than two of a built-in sensor's update periods.
     TooBrief,
     /// It ran for its counters under PM sampling, which may hold the card's clocks.
     Profiled,
@@ -303,7 +303,7 @@ impl<'a> Call<'a> {
             step_w * trace.resolution_s * (2.0 / (12.0 + 720.0 * lag_samples.powi(2))).sqrt();
         random.push(on_rail(0, edges_j, edges_j));
         let inferred_j =
-            LAG_DOUBT * placement.time_constant_s * integral.rise_w.iter().sum::<f64>();
+            LAG_UNCERTAINTY * placement.time_constant_s * integral.rise_w.iter().sum::<f64>();
         let idle_stderr_w = idle.as_ref().map_or(0.0, |level| level.stderr_w);
         let mut shared = vec![
             on_rail(0, idle_stderr_w * margins_s, idle_stderr_w * (margins_s + duration_s)),
@@ -312,8 +312,8 @@ impl<'a> Call<'a> {
         ];
         // Where a margin is cut short, an edge that is misplaced takes energy with it.
         for (margin_s, wanted) in [(lead_s, before), (tail_s, after)] {
-            let doubt_s = wanted.timing_stderr_s.hypot(trace.resolution_s / 4.0);
-            let exposed_j = step_w * (doubt_s - margin_s / MARGIN_SIGMAS).max(0.0);
+            let uncertainty_s = wanted.timing_stderr_s.hypot(trace.resolution_s / 4.0);
+            let exposed_j = step_w * (uncertainty_s - margin_s / MARGIN_SIGMAS).max(0.0);
             shared.push(on_rail(0, exposed_j, exposed_j));
         }
         call.measured = Some(Measured { amounts, random, shared });

@@ -1,4 +1,4 @@
-//! A sensor's updates as its certificate corrects them, and the doubts that are left.
+//! A sensor's updates as its certificate corrects them, and the uncertainty that is left.
 
 use super::{Update, Updates};
 use crate::analysis::sensors::Series;
@@ -149,17 +149,17 @@ impl Correction {
     /// The most that the window and a misjudged delay can carry across the ends of stretches.
     pub fn ends_limit_j(&self, stretches_ns: &[(i64, i64)]) -> f64 {
         let width_s = self.stream.channels[0].window_s.unwrap_or(self.spacing_s);
-        let doubt_s = width_s / 8.0
+        let uncertainty_s = width_s / 8.0
             + self.figures.age_u95_s.unwrap_or(width_s.min(2.0 * self.spacing_s))
             + self.figures.lag_u95_s.unwrap_or(0.0);
-        let reach_ns = to_ns(width_s + doubt_s);
+        let reach_ns = to_ns(width_s + uncertainty_s);
         let at = |time_ns: i64| {
             let near = Summary::of(
                 self.between(time_ns.saturating_sub(reach_ns), time_ns.saturating_add(reach_ns))
                     .iter()
                     .copied(),
             );
-            (near.max - near.min).max(0.0) * doubt_s
+            (near.max - near.min).max(0.0) * uncertainty_s
         };
         stretches_ns.iter().map(|&(from_ns, to_ns)| at(from_ns) + at(to_ns)).sum()
     }

@@ -18,7 +18,7 @@ const MAX_GLITCH_UPDATES: usize = 3;
 const LAG_LEAVES: f64 = 0.5;
 
 /// A window is not given if noise, or the reference's blur, leaves it less sure than this share.
-const MAX_WINDOW_DOUBT: f64 = 0.15;
+const MAX_WINDOW_U95_SHARE: f64 = 0.15;
 
 /// With fewer readings on edges, the offset, drift and window can fit any of them.
 const MIN_ON_EDGES: usize = 6;
@@ -101,7 +101,7 @@ fn fit_line(
     let point = |n: usize| Point {
         reference_w: seen_w[n],
         sensor_w: updates[n].watts,
-        unsteady_w: slope(n) * updates[n].doubt_s.max(jitter_s),
+        unsteady_w: slope(n) * updates[n].time_stderr_s.max(jitter_s),
     };
     Line::fit(&Vec::from_iter((0..updates.len()).map(point)), all.quantum_w)
 }
@@ -262,7 +262,7 @@ impl Fit {
             edge_weights.iter().sum::<f64>() / line.weights.iter().copied().fold(0.0, f64::max);
         let drawn_s = 0.4 * u95_s * u95_s * noisy / timing.window_s;
         let window = Bounded { value: timing.window_s, u95: u95_s + drawn_s }.widened(blur_s);
-        let largest_doubt_s = (u95_s + drawn_s).max(blur_s);
+        let largest_u95_s = (u95_s + drawn_s).max(blur_s);
         // The misfit of steady levels says nothing of the window, and can drown what the edges say.
         let on_edges = search::thinned(&on_edges);
         let rivals = |other: Timing, updates: &[Update]| {
@@ -270,14 +270,14 @@ impl Fit {
                 .rivals(&Candidate::of(timing, reference, updates))
         };
         let fits_too = |other: Timing| {
-            (other.window_s / timing.window_s - 1.0).abs() > MAX_WINDOW_DOUBT
+            (other.window_s / timing.window_s - 1.0).abs() > MAX_WINDOW_U95_SHARE
                 && rivals(other, &usual)
                 && (on_edges.len() < MANY_ON_EDGES || rivals(other, &on_edges))
         };
         let stretched =
             RIVAL_WINDOWS.map(|factor| Timing { window_s: factor * timing.window_s, ..timing });
         let is_fixed = telling >= MIN_ON_EDGES
-            && largest_doubt_s <= MAX_WINDOW_DOUBT * window.value
+            && largest_u95_s <= MAX_WINDOW_U95_SHARE * window.value
             && !candidates.iter().map(|it| it.timing).chain(stretched).any(fits_too);
         let lag_s = match lag {
             Ok(_) => Some(

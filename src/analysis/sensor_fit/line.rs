@@ -151,7 +151,7 @@ impl Line {
             }))
         };
         let (straight, bent) = (rows(false), rows(true));
-        let doubt = Spread::of(&straight, Equations::default());
+        let covariance = Spread::of(&straight, Equations::default());
         let is_telling = |(it, weight): &&(Point, f64)| {
             across(it).abs() < 0.5 && it.unsteady_w.powi(2) * weight < 0.5
         };
@@ -162,16 +162,19 @@ impl Line {
             });
         let [of_slope, of_level_w] = rounding_u95(&kept, centre_w, quantum_w);
         (kept.len() >= 3 && max > min).then(|| Self {
-            gain: Bounded { value: line.slope, u95: doubt.u95(&[(GAIN, 1.0)]).hypot(of_slope) },
+            gain: Bounded {
+                value: line.slope,
+                u95: covariance.u95(&[(GAIN, 1.0)]).hypot(of_slope),
+            },
             offset_w: Bounded {
                 value: line.offset,
-                u95: doubt
+                u95: covariance
                     .u95(&[(GAIN, -centre_w), (LEVEL, 1.0)])
                     .hypot(of_level_w)
                     .hypot(centre_w * of_slope),
             },
             centre_w,
-            centre_u95_w: doubt.u95(&[(LEVEL, 1.0)]).hypot(of_level_w),
+            centre_u95_w: covariance.u95(&[(LEVEL, 1.0)]).hypot(of_level_w),
             range_w: [min, max],
             rms_w: (straight.iter().map(|it| it.residual.powi(2)).sum::<f64>()
                 / straight.len() as f64)

@@ -1,6 +1,6 @@
 //! Fits a slow sensor to a reference on another clock. `docs/sensor-calibration.md` has the model.
 //!
-//! `updates` finds the sensor's fresh values and `rhythm` their period. `search` finds where they
+//! `updates` finds the sensor's updates and `rhythm` their period. `search` finds where they
 //! lie on the `reference`, or on the known `load`. `timing` refines that, `fit` sets outliers aside
 //! and looks for a lag, and `line` gives the gain and offset.
 
@@ -36,7 +36,7 @@ pub struct Bounded {
 }
 
 impl Bounded {
-    /// With a further, independent doubt.
+    /// With a further, independent uncertainty.
     #[must_use]
     pub fn widened(self, u95: f64) -> Self {
         Self { u95: self.u95.hypot(u95), ..self }

@@ -42,7 +42,7 @@ pub struct Change {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Rhythm {
+pub enum UpdatePeriod {
     Regular(Bounded),
     /// As fast as it is read, or faster.
     EveryPoll,
@@ -50,11 +50,11 @@ pub enum Rhythm {
     Unclear,
 }
 
-pub fn rhythm(changes: &[Change], poll_s: f64) -> Rhythm {
+pub fn update_period(changes: &[Change], poll_s: f64) -> UpdatePeriod {
     let timed = changes.windows(2).filter(|pair| pair.iter().all(|it| it.before_s.is_some()));
     let intervals_s: Vec<f64> = timed.map(|pair| pair[1].seen_s - pair[0].seen_s).collect();
     if intervals_s.len() < MIN_INTERVALS {
-        return Rhythm::Unclear;
+        return UpdatePeriod::Unclear;
     }
     let short_s = quantile(intervals_s.iter().copied(), SHORT_QUANTILE);
     let single_s = (UNDER_TWO * short_s).max(short_s + UNDER_TWO * poll_s);
@@ -66,7 +66,7 @@ pub fn rhythm(changes: &[Change], poll_s: f64) -> Rhythm {
         let is_period =
             20 * singles_s.len() >= 19 * intervals_s.len() && 8 * repeats >= changes.len();
         if !is_period {
-            return Rhythm::EveryPoll;
+            return UpdatePeriod::EveryPoll;
         }
     }
     let mut counted: Vec<(f64, f64)> = singles_s.iter().map(|&it| (it, 1.0)).collect();
@@ -84,23 +84,23 @@ pub fn rhythm(changes: &[Change], poll_s: f64) -> Rhythm {
         .count();
     if counted.len() < MIN_INTERVALS || (regular as f64) < MIN_REGULAR_SHARE * counted.len() as f64
     {
-        return Rhythm::Unclear;
+        return UpdatePeriod::Unclear;
     }
     let (squares, periods): (f64, f64) =
         (misses_s.map(|it| it * it).sum(), counted.iter().map(|it| it.1).sum());
     let u95 = student_95(counted.len() as f64 - 1.0) * squares.sqrt().hypot(poll_s / 2.0) / periods;
-    Rhythm::Regular(Bounded { value: period_s, u95 }.widened(CLOCK_ERROR * period_s))
+    UpdatePeriod::Regular(Bounded { value: period_s, u95 }.widened(CLOCK_ERROR * period_s))
 }
 
 /// When a change was made: in step with its neighbours, as far as its own two polls allow.
-pub fn time_s(changes: &[Change], number: usize, rhythm: Rhythm) -> f64 {
+pub fn time_s(changes: &[Change], number: usize, update_period: UpdatePeriod) -> f64 {
     let Change { before_s, seen_s, .. } = changes[number];
-    let (before_s, period_s) = match (before_s, rhythm) {
+    let (before_s, period_s) = match (before_s, update_period) {
         // After a stall of the polls, the value is still that of the latest update.
-        (Some(before_s), Rhythm::Regular(period)) => {
+        (Some(before_s), UpdatePeriod::Regular(period)) => {
             (before_s.max(seen_s - period.value), period.value)
         }
-        (Some(before_s), Rhythm::Unclear) => return before_s.midpoint(seen_s),
+        (Some(before_s), UpdatePeriod::Unclear) => return before_s.midpoint(seen_s),
         _ => return seen_s,
     };
     let near =

@@ -145,7 +145,7 @@ fn the_descent_recovers_offset_drift_and_window_from_a_rough_start() {
         let time_s = 0.1 * f64::from(number);
         let middle_s = time_s + 1.0 + 800e-6 * (time_s - 5.0);
         let watts = 0.9 * mean_w(&watts, middle_s - 0.125, middle_s + 0.125) + 7.0;
-        Update { time_s, watts, span_s: 0.0, doubt_s: 0.0, follows_hole: false }
+        Update { time_s, watts, span_s: 0.0, time_stderr_s: 0.0, follows_hole: false }
     };
     let start = Timing { offset_s: 1.06, pivot_s: 5.0, window_s: 0.1, ..Timing::default() };
     let timing =

@@ -1,8 +1,8 @@
-//! A sensor's fresh values, each once, as powers. Times are seconds from its first reading.
+//! A sensor's updates, each once, as powers. Times are seconds from its first reading.
 
 use std::collections::BTreeSet;
 
-use super::rhythm::{self, Change, Rhythm};
+use super::rhythm::{self, Change, UpdatePeriod};
 use super::{Bounded, Reference};
 use crate::analysis::sensors::{Series, Survey};
 use crate::analysis::stats::{median, spread};
@@ -35,7 +35,7 @@ pub struct Update {
     /// The time over which a counter rose; zero for a power.
     pub span_s: f64,
     /// The standard error of its time.
-    pub doubt_s: f64,
+    pub time_stderr_s: f64,
     pub follows_hole: bool,
 }
 
@@ -46,7 +46,7 @@ pub struct Updates {
     pub list: Vec<Update>,
     pub poll_s: f64,
     pub period: Option<Bounded>,
-    /// Whether nearly every reading was fresh.
+    /// Whether nearly every reading was an update.
     pub outruns_polls: bool,
     /// The usual time between the list's entries.
     pub spacing_s: f64,
@@ -90,18 +90,18 @@ pub fn quantum(values: impl Iterator<Item = f64>) -> Option<f64> {
     Some(millionths.iter().map(|it| it.abs_diff(first)).fold(0, divisor) as f64 / 1e6)
 }
 
-/// An update that repeats the value goes unseen, and is put in its place in the rhythm.
-fn of_power(changes: &[Change], rhythm: Rhythm, poll_s: f64) -> Vec<Update> {
-    let step_s = match rhythm {
-        Rhythm::Regular(period) => period.value,
-        Rhythm::EveryPoll => poll_s,
-        Rhythm::Unclear => f64::INFINITY,
+/// An update that repeats the value goes unseen, and is put where the update period says.
+fn of_power(changes: &[Change], update_period: UpdatePeriod, poll_s: f64) -> Vec<Update> {
+    let step_s = match update_period {
+        UpdatePeriod::Regular(period) => period.value,
+        UpdatePeriod::EveryPoll => poll_s,
+        UpdatePeriod::Unclear => f64::INFINITY,
     };
     let mut list = Vec::new();
     for (number, change) in changes.iter().enumerate() {
-        let time_s = rhythm::time_s(changes, number, rhythm);
-        let doubt_s = match (rhythm, change.before_s) {
-            (Rhythm::EveryPoll, _) => 0.0,
+        let time_s = rhythm::time_s(changes, number, update_period);
+        let time_stderr_s = match (update_period, change.before_s) {
+            (UpdatePeriod::EveryPoll, _) => 0.0,
             (_, Some(before_s)) => (change.seen_s - before_s) / 12_f64.sqrt(),
             (_, None) => step_s.min(change.until_s - change.seen_s + poll_s) / 2.0,
         };
@@ -109,15 +109,15 @@ fn of_power(changes: &[Change], rhythm: Rhythm, poll_s: f64) -> Vec<Update> {
             time_s,
             watts: change.value,
             span_s: 0.0,
-            doubt_s,
+            time_stderr_s,
             follows_hole: change.before_s.is_none(),
         };
         let again = |time_s: f64| Update { time_s, follows_hole: false, ..first };
         list.push(first);
-        if rhythm == Rhythm::Unclear {
+        if update_period == UpdatePeriod::Unclear {
             list.extend((change.until_s > change.seen_s).then(|| again(change.until_s)));
         } else if changes.get(number + 1).is_some_and(|next| next.before_s.is_some()) {
-            let held_s = rhythm::time_s(changes, number + 1, rhythm) - time_s;
+            let held_s = rhythm::time_s(changes, number + 1, update_period) - time_s;
             let count = (held_s / step_s).round();
             list.extend(
                 (1..count as usize)
@@ -136,19 +136,20 @@ fn of_power(changes: &[Change], rhythm: Rhythm, poll_s: f64) -> Vec<Update> {
 }
 
 /// The rise in which a counter wraps or is reset is passed over.
-fn of_counter(changes: &[Change], rhythm: Rhythm, poll_s: f64) -> Vec<Update> {
+fn of_counter(changes: &[Change], update_period: UpdatePeriod, poll_s: f64) -> Vec<Update> {
     let (mut list, least_s) =
         (Vec::new(), POOLED_S.max(POOLED_POLLS * poll_s).min(poll_s.max(0.5) * 0.9));
-    let doubt_s = if rhythm == Rhythm::EveryPoll { 0.0 } else { poll_s / 12_f64.sqrt() };
+    let time_stderr_s =
+        if update_period == UpdatePeriod::EveryPoll { 0.0 } else { poll_s / 12_f64.sqrt() };
     let (mut from, mut follows_hole) = (None::<(f64, f64)>, false);
     let wraps = changes.windows(2).any(|pair| pair[1].value < pair[0].value);
     for (number, change) in
-        changes.iter().enumerate().skip(usize::from(rhythm != Rhythm::EveryPoll))
+        changes.iter().enumerate().skip(usize::from(update_period != UpdatePeriod::EveryPoll))
     {
         let is_late =
             change.before_s.is_some_and(|it| change.seen_s - it > (10.0 * poll_s).max(1.0));
         let to = (
-            if is_late { change.seen_s } else { rhythm::time_s(changes, number, rhythm) },
+            if is_late { change.seen_s } else { rhythm::time_s(changes, number, update_period) },
             change.value,
         );
         // A long wait between polls may hide a whole wrap.
@@ -161,7 +162,7 @@ fn of_counter(changes: &[Change], rhythm: Rhythm, poll_s: f64) -> Vec<Update> {
                     time_s,
                     watts: (to.1 - from_j) / span_s,
                     span_s,
-                    doubt_s,
+                    time_stderr_s,
                     follows_hole: std::mem::take(&mut follows_hole),
                 });
             }
@@ -189,14 +190,14 @@ impl Updates {
         };
         let (poll_s, is_counter) = (survey.poll_s, series.is_counter());
         let changes = changes(series, origin_ns, poll_s)?;
-        let rhythm = match period_s {
+        let update_period = match period_s {
             Some(value) if value > MIN_POLLS_PER_PERIOD * poll_s => {
-                Rhythm::Regular(Bounded { value, u95: 0.0 })
+                UpdatePeriod::Regular(Bounded { value, u95: 0.0 })
             }
-            Some(_) => Rhythm::EveryPoll,
-            None => rhythm::rhythm(&changes, poll_s),
+            Some(_) => UpdatePeriod::EveryPoll,
+            None => rhythm::update_period(&changes, poll_s),
         };
-        let list = if is_counter { of_counter } else { of_power }(&changes, rhythm, poll_s);
+        let list = if is_counter { of_counter } else { of_power }(&changes, update_period, poll_s);
         if changes.len().max(list.len()) > MAX_UPDATES {
             return Err(Error::input(
                 format!("{address} has more than {MAX_UPDATES} fresh values"),
@@ -208,9 +209,10 @@ impl Updates {
                 "record for longer, or choose another channel",
             ));
         }
-        let period = if let Rhythm::Regular(period) = rhythm { Some(period) } else { None };
-        let spacing_s = match rhythm {
-            Rhythm::Regular(period) if !is_counter => period.value,
+        let period =
+            if let UpdatePeriod::Regular(period) = update_period { Some(period) } else { None };
+        let spacing_s = match update_period {
+            UpdatePeriod::Regular(period) if !is_counter => period.value,
             _ => median(list.windows(2).map(|pair| pair[1].time_s - pair[0].time_s)).max(poll_s),
         };
         let quantum = quantum(spread(changes.len(), 10_000).map(|number| changes[number].value));
@@ -220,7 +222,7 @@ impl Updates {
             list,
             poll_s,
             period,
-            outruns_polls: rhythm == Rhythm::EveryPoll,
+            outruns_polls: update_period == UpdatePeriod::EveryPoll,
             spacing_s,
             quantum_w: quantum
                 .map(|it| if is_counter { it / period.map_or(poll_s, |it| it.value) } else { it }),
@@ -248,7 +250,7 @@ impl Updates {
                 time_s: from_s + spacing_s / 2.0,
                 watts,
                 span_s: spacing_s,
-                doubt_s: 0.0,
+                time_stderr_s: 0.0,
                 follows_hole: false,
             }
         };
