@@ -13,7 +13,7 @@ use super::{
 };
 use crate::analysis::align::evidence::{Evidence, StreamTie};
 use crate::analysis::align::{
-    Alignment, MIN_SAMPLES_PER_CHIP, Sighting, Timed, Timeline, identifies_run,
+    Alignment, Detection, MIN_SAMPLES_PER_CHIP, Timed, Timeline, identifies_run,
 };
 use crate::analysis::coverage::{warn_of_half_rails, warn_of_sensor_mismatch};
 use crate::analysis::energy::{self, Budget, ChannelLevel, Energies};
@@ -187,22 +187,26 @@ fn markers(
     diagnostics: &mut Diagnostics,
 ) -> Markers {
     let expected = timeline.of_kind(MARKER).count();
-    let sightings =
-        if on == AlignOn::Markers { alignment.sightings() } else { vec![Sighting::Lost; expected] };
+    let detections = if on == AlignOn::Markers {
+        alignment.detections()
+    } else {
+        vec![Detection::Lost; expected]
+    };
     let origin_s = seconds_between(0, alignment.main().0.origin_ns);
-    let found = sightings.iter().map(|sighting| match *sighting {
-        Sighting::Found { start_s, correlation } => (Some(origin_s + start_s), Some(correlation)),
-        Sighting::Missed | Sighting::Lost => (None, None),
+    let found = detections.iter().map(|detection| match *detection {
+        Detection::Found { start_s, correlation } => (Some(origin_s + start_s), Some(correlation)),
+        Detection::Missed | Detection::Lost => (None, None),
     });
     let (starts_s, correlations) = found.unzip();
-    let count = |wanted: Sighting| sightings.iter().filter(|&&sighting| sighting == wanted).count();
-    let (lost, missed) = (count(Sighting::Lost), count(Sighting::Missed));
+    let count =
+        |wanted: Detection| detections.iter().filter(|&&detection| detection == wanted).count();
+    let (lost, missed) = (count(Detection::Lost), count(Detection::Missed));
     let least_s = MIN_SAMPLES_PER_CHIP * alignment.main().0.resolution_s;
-    let is_brief = |(marker, sighting): &(&Timed<'_>, &Sighting)| {
-        **sighting == Sighting::Lost
+    let is_brief = |(marker, detection): &(&Timed<'_>, &Detection)| {
+        **detection == Detection::Lost
             && marker.end_s - marker.start_s < least_s * marker.event.name.len() as f64
     };
-    let too_brief = timeline.of_kind(MARKER).zip(&sightings).filter(is_brief).count();
+    let too_brief = timeline.of_kind(MARKER).zip(&detections).filter(is_brief).count();
     if lost > too_brief && on == AlignOn::Markers {
         diagnostics.add(
             Code::MarkersMissing,

@@ -1,6 +1,6 @@
 //! The nearest that a search came, kept so that a refusal can be shown and not only told.
 
-use super::{ClockMap, Placement, Sighting};
+use super::{ClockMap, Detection, Placement};
 use crate::analysis::trace::Trace;
 
 #[derive(Debug, Clone, Default)]
@@ -23,12 +23,15 @@ impl Attempt {
         let clock = ClockMap::fit(points.first().map(|_| &points)?, trace.resolution_s);
         let unmatched = |&target_s: &f64| {
             let time_s = clock.to_trace_s(target_s);
-            (target_s, if trace.covers(time_s, time_s) { Sighting::Missed } else { Sighting::Lost })
+            (
+                target_s,
+                if trace.covers(time_s, time_s) { Detection::Missed } else { Detection::Lost },
+            )
         };
-        let mut sightings: Vec<_> = self.landmarks_s.iter().map(unmatched).collect();
+        let mut detections: Vec<_> = self.landmarks_s.iter().map(unmatched).collect();
         for (&(landmark, _), &(_, start_s)) in self.pairs.iter().zip(&points) {
-            sightings[landmark].1 = Sighting::Found { start_s, correlation: f64::NAN };
+            detections[landmark].1 = Detection::Found { start_s, correlation: f64::NAN };
         }
-        Some(Placement { clock, time_constant_s: 0.0, sightings })
+        Some(Placement { clock, time_constant_s: 0.0, detections })
     }
 }

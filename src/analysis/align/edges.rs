@@ -6,7 +6,7 @@
 use super::matching::{Fit, Matcher};
 use super::scan::{BinaryTemplate, scan};
 use super::template::{Shape, Template, Window};
-use super::{ClockMap, MAX_DRIFT, Placement, Refusal, Search, Sighting, Stop, Timed};
+use super::{ClockMap, Detection, MAX_DRIFT, Placement, Refusal, Search, Stop, Timed};
 use crate::analysis::stats::{median, quantile, spread};
 use crate::analysis::trace::Trace;
 use crate::signal::{Result, seconds_between};
@@ -317,14 +317,14 @@ pub(super) fn place(search: &Search<'_>) -> Result<Placement, Stop> {
         .collect();
     let clock = ClockMap::fit(&points, tolerance_s / 4.0);
     clock.check(&points, (tolerance_s / 10.0).max(trace.resolution_s / 2.0), tolerance_s / 2.0)?;
-    let mut sightings = Vec::new();
+    let mut detections = Vec::new();
     for &start_s in &starts_s {
         let at_s = clock.to_trace_s(start_s);
         let recorded = !trace.mean_w(at_s - 1.25 * side_s, at_s + 1.25 * side_s)?.is_nan();
-        sightings.push((start_s, if recorded { Sighting::Missed } else { Sighting::Lost }));
+        detections.push((start_s, if recorded { Detection::Missed } else { Detection::Lost }));
     }
     for (&(period, _), &(_, start_s)) in fit.pairs.iter().zip(&points) {
-        sightings[period].1 = Sighting::Found { start_s, correlation: f64::NAN };
+        detections[period].1 = Detection::Found { start_s, correlation: f64::NAN };
     }
-    Ok(Placement { clock, time_constant_s, sightings })
+    Ok(Placement { clock, time_constant_s, detections })
 }

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::markers::families;
-use super::{AlignOn, Alignment, Sighting, Timed, Timeline, Unaligned};
+use super::{AlignOn, Alignment, Detection, Timed, Timeline, Unaligned};
 use crate::analysis::density::{Density, extent};
 use crate::analysis::power::Power;
 use crate::analysis::stats::{known, median, spread};
@@ -157,11 +157,11 @@ fn sought_markers(timeline: &Timeline<'_>) -> Result<Sought> {
 
 fn sought_edges(alignment: &Alignment<'_>, timeline: &Timeline<'_>) -> Sought {
     let (trace, placement) = alignment.main();
-    let with_length = |&(start_s, _): &(f64, Sighting)| {
+    let with_length = |&(start_s, _): &(f64, Detection)| {
         let next = timeline.events.partition_point(|event| event.start_s < start_s);
         (start_s, timeline.events.get(next).map_or(0.0, |event| event.end_s - event.start_s))
     };
-    let sought: Vec<(f64, f64)> = placement.sightings.iter().map(with_length).collect();
+    let sought: Vec<(f64, f64)> = placement.detections.iter().map(with_length).collect();
     let length_s = median(sought.iter().map(|landmark| landmark.1));
     let side_s = (40.0 * trace.resolution_s).max(8.0 * placement.time_constant_s).min(length_s);
     let members = (0..sought.len()).collect();
@@ -170,14 +170,14 @@ fn sought_edges(alignment: &Alignment<'_>, timeline: &Timeline<'_>) -> Sought {
 
 fn landmark(alignment: &Alignment<'_>, number: usize, sought: (f64, f64)) -> Landmark {
     let ((target_s, length_s), placement) = (sought, alignment.span_at(sought.0).1);
-    let (reach_s, sightings) = (length_s / 4.0, &placement.sightings);
-    let nearest = sightings.get(sightings.partition_point(|it| it.0 < target_s - reach_s));
+    let (reach_s, detections) = (length_s / 4.0, &placement.detections);
+    let nearest = detections.get(detections.partition_point(|it| it.0 < target_s - reach_s));
     let expected_s = placement.clock.to_trace_s(target_s);
     let (seen, found_s, correlation) = match nearest.filter(|it| it.0 <= target_s + reach_s) {
-        Some(&(_, Sighting::Found { start_s, correlation })) => {
+        Some(&(_, Detection::Found { start_s, correlation })) => {
             (Seen::Found, Some(start_s), known(correlation))
         }
-        Some((_, Sighting::Missed)) => (Seen::Missed, None, None),
+        Some((_, Detection::Missed)) => (Seen::Missed, None, None),
         _ => (Seen::Lost, None, None),
     };
     let residual_s = found_s.map(|found_s| found_s - expected_s);

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use super::matching::Matcher;
 use super::scan::{BinaryTemplate, Peak, scan};
 use super::template::{Match, Shape, Template, Window};
-use super::{ClockMap, Placement, Refusal, Search, Sighting, Stop, Timed};
+use super::{ClockMap, Detection, Placement, Refusal, Search, Stop, Timed};
 use crate::analysis::parallel::along;
 use crate::analysis::stats::{median, quantile, robust_sigma, spread};
 use crate::signal::{KERNEL, MARKER, Pattern, Result};
@@ -311,8 +311,8 @@ pub(super) fn place(search: &Search<'_>) -> Result<Placement, Stop> {
     let rough =
         acquire(search, &main.shape, &main.members.iter().map(centre_s).collect::<Vec<_>>())?;
 
-    let mut sightings: Vec<(f64, Sighting)> =
-        markers.iter().map(|marker| (marker.start_s, Sighting::Lost)).collect();
+    let mut detections: Vec<(f64, Detection)> =
+        markers.iter().map(|marker| (marker.start_s, Detection::Lost)).collect();
     let (mut points, mut time_constant_s) = (Vec::new(), f64::NAN);
     for Family { shape, members } in &families {
         let shape =
@@ -330,17 +330,17 @@ pub(super) fn place(search: &Search<'_>) -> Result<Placement, Stop> {
         time_constant_s =
             if credible { time_constant_s.min(timings.time_constant_s) } else { time_constant_s };
         for ((marker, found), predicted_s) in members.iter().zip(timings.matches).zip(predicted_s) {
-            sightings[*marker].1 = match found {
+            detections[*marker].1 = match found {
                 Some(found)
                     if credible
                         && is_marker(&found)
                         && (found.start_s - predicted_s).abs() < MAX_MISS_CHIPS * shape.chip_s =>
                 {
                     points.push((centre_s(marker), found.start_s + half_s));
-                    Sighting::Found { start_s: found.start_s, correlation: found.correlation }
+                    Detection::Found { start_s: found.start_s, correlation: found.correlation }
                 }
-                Some(_) => Sighting::Missed,
-                None => Sighting::Lost,
+                Some(_) => Detection::Missed,
+                None => Detection::Lost,
             };
         }
     }
@@ -359,6 +359,6 @@ pub(super) fn place(search: &Search<'_>) -> Result<Placement, Stop> {
     // With no lag to draw an edge out, samples do not show where between them it fell.
     let unseen = (1.5 - 5.0 * time_constant_s / search.trace.resolution_s).clamp(0.0, 1.0);
     let clock = clock.with_scatter_of_at_least(unseen * search.trace.resolution_s / 12_f64.sqrt());
-    let placement = Placement { clock, time_constant_s, sightings };
+    let placement = Placement { clock, time_constant_s, detections };
     if kernels_run_on(search, &placement)? { Err(Refusal::WrongEnds.into()) } else { Ok(placement) }
 }

@@ -121,7 +121,7 @@ impl<'a> Timeline<'a> {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Sighting {
+pub enum Detection {
     Found {
         start_s: f64,
         correlation: f64,
@@ -139,29 +139,30 @@ pub struct Placement {
     /// The supply's and instrument's lag together, as one first-order time constant.
     pub time_constant_s: f64,
     /// Each landmark's start on the target's clock, and what the trace shows there.
-    pub sightings: Vec<(f64, Sighting)>,
+    pub detections: Vec<(f64, Detection)>,
 }
 
 impl Placement {
     pub fn found(&self) -> usize {
-        self.sightings
+        self.detections
             .iter()
-            .filter(|(_, sighting)| matches!(sighting, Sighting::Found { .. }))
+            .filter(|(_, detection)| matches!(detection, Detection::Found { .. }))
             .count()
     }
 
     fn missed(&self) -> usize {
-        self.sightings.iter().filter(|(_, sighting)| *sighting == Sighting::Missed).count()
+        self.detections.iter().filter(|(_, detection)| *detection == Detection::Missed).count()
     }
 
     /// Whether the trace bears out the clock around this time. It does not where the nearest
     /// recorded landmark on either side was sought in vain: a clock may have stepped in between.
     pub fn confirms(&self, target_s: f64) -> bool {
-        let (before, after) =
-            self.sightings.split_at(self.sightings.partition_point(|&(at_s, _)| at_s <= target_s));
-        let recorded = |(_, sighting): &&(f64, Sighting)| *sighting != Sighting::Lost;
+        let (before, after) = self
+            .detections
+            .split_at(self.detections.partition_point(|&(at_s, _)| at_s <= target_s));
+        let recorded = |(_, detection): &&(f64, Detection)| *detection != Detection::Lost;
         let nearest = [before.iter().rev().find(recorded), after.iter().find(recorded)];
-        nearest.iter().flatten().all(|(_, sighting)| *sighting != Sighting::Missed)
+        nearest.iter().flatten().all(|(_, detection)| *detection != Detection::Missed)
     }
 }
 
@@ -204,7 +205,7 @@ impl Search<'_> {
         let placement = placement?;
         let (found, missed) = (placement.found(), placement.missed());
         if (found as f64) < MIN_FOUND_SHARE * (found + missed) as f64 {
-            return Err(Refusal::NoMatch { found, expected: placement.sightings.len() }.into());
+            return Err(Refusal::NoMatch { found, expected: placement.detections.len() }.into());
         }
         Ok(placement)
     }
@@ -337,10 +338,10 @@ impl<'a> Alignment<'a> {
     }
 
     /// What the spans together show of each landmark.
-    pub fn sightings(&self) -> Vec<Sighting> {
-        let landmarks = self.main().1.sightings.iter().enumerate();
+    pub fn detections(&self) -> Vec<Detection> {
+        let landmarks = self.main().1.detections.iter().enumerate();
         landmarks
-            .map(|(number, &(target_s, _))| self.span_at(target_s).1.sightings[number].1)
+            .map(|(number, &(target_s, _))| self.span_at(target_s).1.detections[number].1)
             .collect()
     }
 }

@@ -1,7 +1,7 @@
 //! Aligns a run that was resumed. Its clocks started anew each time, so a sitting's events are
 //! sought in that sitting's samples alone.
 
-use super::{AlignOn, Alignment, Sighting, Timeline, Unaligned};
+use super::{AlignOn, Alignment, Detection, Timeline, Unaligned};
 use crate::analysis::trace::Trace;
 use crate::signal::{
     Code, Control, Diagnostics, Error, ErrorKind, KERNEL, MARKER, seconds_between,
@@ -31,10 +31,11 @@ impl<'a> Timeline<'a> {
 
 /// Gives a sitting's placements the landmarks of the others, as lost.
 fn widen(alignment: &mut Alignment<'_>, landmarks_s: &[Vec<f64>], sitting: usize) {
-    let lost = |others: &[Vec<f64>]| others.concat().into_iter().map(|at_s| (at_s, Sighting::Lost));
+    let lost =
+        |others: &[Vec<f64>]| others.concat().into_iter().map(|at_s| (at_s, Detection::Lost));
     for placement in alignment.spans.iter_mut().filter_map(|span| span.1.as_mut()) {
-        placement.sightings.splice(0..0, lost(&landmarks_s[..sitting]));
-        placement.sightings.extend(lost(&landmarks_s[sitting + 1..]));
+        placement.detections.splice(0..0, lost(&landmarks_s[..sitting]));
+        placement.detections.extend(lost(&landmarks_s[sitting + 1..]));
     }
 }
 
@@ -60,7 +61,7 @@ pub(super) fn align<'a>(
         }
         match Alignment::new(traces, sitting, on, diagnostics, control) {
             Ok(alignment) => {
-                landmarks_s[number] = alignment.main().1.sightings.iter().map(|it| it.0).collect();
+                landmarks_s[number] = alignment.main().1.detections.iter().map(|it| it.0).collect();
                 aligned.push((number, alignment));
             }
             Err(it) if matches!(it.error.kind, ErrorKind::Alignment | ErrorKind::Input) => {

@@ -32,7 +32,7 @@ fn place(recording: &Recording, run: &Run, on: AlignOn) -> Result<Placement, Ref
 
 #[track_caller]
 fn assert_clock(placement: &Placement, meter: Meter, bound_s: f64) {
-    for &(target_s, _) in &placement.sightings {
+    for &(target_s, _) in &placement.detections {
         assert_near(placement.clock.to_trace_s(target_s), meter.time_s(target_s), bound_s);
     }
 }
@@ -63,7 +63,7 @@ fn a_marker_in_a_gap_is_lost_and_not_missed() {
     samples_w[(sixth_s / Meter::STEP_S) as usize..][..40].fill(f64::NAN);
     let recording = Recording::of_power(Meter::STEP_S, samples_w);
     let placement = place(&recording, &run, AlignOn::Markers).unwrap();
-    assert_eq!((placement.found(), placement.sightings[5].1), (11, Sighting::Lost));
+    assert_eq!((placement.found(), placement.detections[5].1), (11, Detection::Lost));
     assert_clock(&placement, meter, Meter::STEP_S / 10.0);
 }
 

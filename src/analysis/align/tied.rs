@@ -25,5 +25,5 @@ pub(super) fn place(Search { trace, timeline, .. }: &Search<'_>) -> Result<Place
         point(end_s),
         trace.resolution_s / if trace.is_corrected() { 4.0 } else { 3_f64.sqrt() },
     );
-    Ok(Placement { clock, time_constant_s: 0.0, sightings: Vec::new() })
+    Ok(Placement { clock, time_constant_s: 0.0, detections: Vec::new() })
 }
