@@ -13,6 +13,8 @@ mod parallel;
 mod piece;
 pub mod piece_cache;
 pub mod pipeline;
+#[cfg(test)]
+pub mod planted;
 pub mod pooling;
 pub mod power;
 pub mod profile;
@@ -20,5 +22,6 @@ pub mod quantisation;
 mod sample_times;
 pub mod sensor_fit;
 pub mod sensors;
+pub mod solver;
 pub mod stats;
 pub mod trace;

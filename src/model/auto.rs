@@ -26,6 +26,12 @@ const MAX_KNOTS: usize = 12;
 /// Trees must lower the error by this share, since they make a model hard to read.
 const TREES_GAIN: f64 = 0.03;
 
+/// Keeps near copies of a counter from both being chosen for the noise between them.
+const LEADING_RIDGE: f64 = 1e-3;
+
+/// Keeps the weights of an exact fit finite.
+const MIN_USUAL_ERROR: f64 = 1e-9;
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Shape {
     Constant,
@@ -147,8 +153,8 @@ fn leading_counters(inputs: &[Input], rows: &[&Row]) -> Vec<usize> {
     let all = counters(inputs);
     let design = Design::new(terms(Shape::Physical, inputs, &all, rows), rows, None);
     let mut solution = design.solve(
-        design.gram(&Vec::from_iter(rows.iter().map(|it| it.power_w.powi(-2)))),
-        1e-3,
+        &design.gram(&Vec::from_iter(rows.iter().map(|it| it.power_w.powi(-2)))),
+        LEADING_RIDGE,
         all.len()..design.terms.len(),
     );
     for _ in 0..MAX_SHAPED_COUNTERS {
@@ -173,7 +179,7 @@ fn fits(
     }));
     let (gram, all) = (design.gram(&weights), 0..design.terms.len());
     let fit = |&ridge: &f64| {
-        let mut solution = design.solve(gram.clone(), ridge, all.clone());
+        let mut solution = design.solve(&gram, ridge, all.clone());
         for _ in 0..if loss == Loss::RelativeAbsolute { 2 } else { 0 } {
             let errors = Vec::from_iter(
                 design
@@ -182,10 +188,10 @@ fn fits(
                     .zip(rows)
                     .map(|(watts, row)| (watts / row.power_w - 1.0).abs()),
             );
-            let usual =
-                median((0..rows.len()).filter(|&it| is_used(it)).map(|it| errors[it])).max(1e-9);
+            let usual = median((0..rows.len()).filter(|&it| is_used(it)).map(|it| errors[it]))
+                .max(MIN_USUAL_ERROR);
             solution = design.solve(
-                design.gram(&Vec::from_iter(
+                &design.gram(&Vec::from_iter(
                     weights.iter().zip(errors).map(|(weight, error)| weight / error.max(usual)),
                 )),
                 ridge,

@@ -3,9 +3,10 @@
 use nalgebra::{DMatrix, DVector};
 
 use super::data::{counters, position};
-use super::least_squares::{Design, Solution, inflation};
+use super::least_squares::{Design, inflation};
 use super::term::{Factor, Term};
 use super::{Family, Input, Predictor, Recipe, Role, Row};
+use crate::analysis::solver::Solution;
 use crate::signal::{Control, Error, Result};
 
 const MAX_TERMS: usize = 400;
@@ -16,6 +17,15 @@ const GROUPS: [u32; 5] = [4, 8, 16, 32, 64];
 /// The columns of `flops`: operations a second, and threads in a block.
 pub const RATE_COLUMNS: [&str; 2] = ["operations", "flops"];
 pub const THREADS_COLUMN: &str = "threads";
+
+/// Akaike's criterion charges this for a term. A step must lower it by more than rounding, or two
+/// could alternate.
+const AIC_PER_TERM: f64 = 2.0;
+const MIN_AIC_GAIN: f64 = 1e-7;
+
+/// A row whose leverage is this near to one fixes a coefficient alone, and leaves no residual to
+/// judge it by.
+const MIN_LEVERAGE_LEFT: f64 = 1e-9;
 
 fn required(inputs: &[Input], role: Role, column: &str) -> Result<usize> {
     position(inputs, role).ok_or_else(|| {
@@ -176,10 +186,10 @@ impl<'a> Linear<'a> {
     }
 
     fn whole(&self) -> Solution {
-        self.solve(self.gram.clone(), self.rows.len())
+        self.solve(&self.gram, self.rows.len())
     }
 
-    fn solve(&self, gram: DMatrix<f64>, rows: usize) -> Solution {
+    fn solve(&self, gram: &DMatrix<f64>, rows: usize) -> Solution {
         let is_single = self.recipe.family == Family::Slr;
         let mut solution = self.design.solve(
             gram,
@@ -199,9 +209,11 @@ impl<'a> Linear<'a> {
         for _ in 0..if self.recipe.stepwise { 4 * self.own } else { 0 } {
             let change = |term: usize, squares: f64| {
                 rows as f64 * (squares / solution.squares()).ln()
-                    + if solution.has(term) { -2.0 } else { 2.0 }
+                    + if solution.has(term) { -AIC_PER_TERM } else { AIC_PER_TERM }
             };
-            let Some((term, _)) = best(&solution, &change).filter(|it| it.1 < -1e-7) else { break };
+            let Some((term, _)) = best(&solution, &change).filter(|it| it.1 < -MIN_AIC_GAIN) else {
+                break;
+            };
             solution.toggle(term);
         }
         solution
@@ -227,7 +239,7 @@ impl<'a> Linear<'a> {
         {
             control.step("validating", done, members.len())?;
             let solution = self.solve(
-                &self.gram - self.design.gram_of(rows, &self.weights),
+                &(&self.gram - self.design.gram_of(rows, &self.weights)),
                 self.rows.len() - rows.len(),
             );
             rows.iter()
@@ -246,7 +258,7 @@ impl<'a> Linear<'a> {
         let mut is_determined = true;
         for (row, mut column) in influence.column_iter_mut().enumerate() {
             let left = 1.0 - self.weights[row] * column.dot(&terms.row(row).transpose());
-            is_determined &= left > 1e-9;
+            is_determined &= left > MIN_LEVERAGE_LEFT;
             column *= self.weights[row] * (self.rows[row].power_w - predictions_w[row]) / left;
         }
         let influence = self.design.in_units() * influence;

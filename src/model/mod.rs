@@ -14,6 +14,8 @@ pub mod select;
 pub mod source;
 pub mod tables;
 mod term;
+#[cfg(test)]
+mod tests;
 mod train;
 
 pub use clean::prepare;

@@ -45,7 +45,7 @@ codes! {
     // The capture
     Simulated: Warning, "Measure on real hardware before publishing a figure.";
     Incomplete: Warning, "Record it again, or finish a run with `run --resume`.";
-    Growing: Note, "Wait for the recording to end.";
+    Growing: Warning, "Wait for the recording to end.";
     OlderCapture: Warning, "Name the folder `unfinished` for the newer recording, or finish it with `run --resume`.";
     FirstOfDataset: Warning, "Name a folder in the dataset's `captures` for another.";
     Recorded: Warning, "See the message, which was stored while the capture was made.";

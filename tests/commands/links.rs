@@ -36,7 +36,10 @@ fn every_instrument_is_recorded_over_every_link_and_its_wire_log_replays_the_sam
         let extent = |info: &serde_json::Value| {
             ["samples", "duration_s"].map(|key| number(&info["streams"][0][key]))
         };
-        assert!(extent(&replayed) == extent(&info) && warns(&replayed, "replayed"), "{profile}");
+        assert!(
+            extent(&replayed) == extent(&info) && crate::support::notes(&replayed, "replayed"),
+            "{profile}"
+        );
     };
     std::thread::scope(|scope| {
         cases.chunks(3).for_each(|some| _ = scope.spawn(|| some.iter().copied().for_each(check)))

@@ -168,6 +168,12 @@ pub fn warns(result: &Value, words: &str) -> bool {
 }
 
 #[track_caller]
+pub fn notes(result: &Value, words: &str) -> bool {
+    let has_words = |it: &Value| it["message"].as_str().unwrap().contains(words);
+    list(&result["diagnostics"]).iter().any(|it| it["severity"] == "note" && has_words(it))
+}
+
+#[track_caller]
 pub fn wait_until(mut condition: impl FnMut() -> bool) {
     let deadline = Instant::now() + Duration::from_secs(60);
     while !condition() {

@@ -36,7 +36,10 @@ pub fn a_counter_that_polling_drains_is_never_totalled() {
 pub fn cards_that_are_not_the_jobs_are_left_alone() {
     let polled = |folder: &Folder| [0, 1].map(|it| folder.path(&format!("polled-{it}")).exists());
     let folder = card("");
-    assert!(warns(&folder.json(&format!("{MONITOR} -- true")), "GPU 0 is not measured"));
+    assert!(crate::support::notes(
+        &folder.json(&format!("{MONITOR} -- true")),
+        "GPU 0 is not measured"
+    ));
     folder.json(&format!("{MONITOR} --trace -- true"));
     plan(&folder, AT_ONCE, "command = ['true']");
     folder.json(RUN);

@@ -26,5 +26,5 @@ pub(super) fn place(Search { trace, timeline, .. }: &Search<'_>) -> Result<Place
         (trace.resolution_s / if trace.is_corrected() { 4.0 } else { 3_f64.sqrt() })
             .hypot(timeline.assumed_clock_s.unwrap_or(0.0)),
     );
-    Ok(Placement { clock, time_constant_s: 0.0, sightings: Vec::new() })
+    Ok(Placement { clock, time_constant_s: 0.0, detections: Vec::new() })
 }

@@ -8,6 +8,8 @@ mod figures;
 mod idle;
 mod kernels;
 mod overlap;
+#[cfg(test)]
+mod planted_tests;
 mod sensed;
 mod settling;
 mod source;

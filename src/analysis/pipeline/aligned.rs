@@ -4,7 +4,7 @@ use super::analyze::{Clock, Found, Job, Markers};
 use super::layers::Layers;
 use crate::analysis::align::evidence::Evidence;
 use crate::analysis::align::{
-    AlignOn, Alignment, MAX_HOST_DRIFT, MIN_SAMPLES_PER_CHIP, Sighting, Timed, Timeline,
+    AlignOn, Alignment, Detection, MAX_HOST_DRIFT, MIN_SAMPLES_PER_CHIP, Timed, Timeline,
     identifies_run,
 };
 use crate::analysis::coverage::warn_of_half_rails;
@@ -26,22 +26,26 @@ fn markers(
     diagnostics: &mut Diagnostics,
 ) -> Markers {
     let expected = timeline.of_kind(MARKER).count();
-    let sightings =
-        if on == AlignOn::Markers { alignment.sightings() } else { vec![Sighting::Lost; expected] };
+    let detections = if on == AlignOn::Markers {
+        alignment.detections()
+    } else {
+        vec![Detection::Lost; expected]
+    };
     let origin_s = seconds_between(0, alignment.main().0.origin_ns);
-    let found = sightings.iter().map(|sighting| match *sighting {
-        Sighting::Found { start_s, correlation } => (Some(origin_s + start_s), Some(correlation)),
-        Sighting::Missed | Sighting::Lost => (None, None),
+    let found = detections.iter().map(|detection| match *detection {
+        Detection::Found { start_s, correlation } => (Some(origin_s + start_s), Some(correlation)),
+        Detection::Missed | Detection::Lost => (None, None),
     });
     let (starts_s, correlations) = found.unzip();
-    let count = |wanted: Sighting| sightings.iter().filter(|&&sighting| sighting == wanted).count();
-    let (lost, missed) = (count(Sighting::Lost), count(Sighting::Missed));
+    let count =
+        |wanted: Detection| detections.iter().filter(|&&detection| detection == wanted).count();
+    let (lost, missed) = (count(Detection::Lost), count(Detection::Missed));
     let least_s = MIN_SAMPLES_PER_CHIP * alignment.main().0.resolution_s;
-    let is_brief = |(marker, sighting): &(&Timed<'_>, &Sighting)| {
-        **sighting == Sighting::Lost
+    let is_brief = |(marker, detection): &(&Timed<'_>, &Detection)| {
+        **detection == Detection::Lost
             && marker.end_s - marker.start_s < least_s * marker.event.name.len() as f64
     };
-    let too_brief = timeline.of_kind(MARKER).zip(&sightings).filter(is_brief).count();
+    let too_brief = timeline.of_kind(MARKER).zip(&detections).filter(is_brief).count();
     if lost > too_brief && on == AlignOn::Markers {
         diagnostics.add(
             Code::MarkersMissing,

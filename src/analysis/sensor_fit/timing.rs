@@ -5,10 +5,31 @@ use super::least_squares::{
 };
 use super::{Reference, Update};
 use crate::analysis::align::MAX_DRIFT;
+use crate::analysis::solver::Damping;
 use crate::analysis::stats::Plane;
 
 const MAX_STEPS: usize = 40;
 const MAX_WINDOW_S: f64 = 600.0;
+
+/// As a share of the Gram matrix's diagonal. The last step tried is a thousandth of a full one.
+const DAMPING: Damping = Damping { value: 1e-3, factor: 10.0, floor: 1e-4, ceiling: 2e3 };
+
+/// A step must keep this share of the updates on the reference, or it could gain by sliding off.
+const MIN_KEPT_SHARE: f64 = 0.8;
+
+/// A step that removes less than this share of the squares ends the descent.
+const MIN_GAINED_SHARE: f64 = 1e-5;
+
+/// One step changes a window or lag by at most this factor, as far as its derivative holds.
+const MAX_STEP_FACTOR: f64 = 3.0;
+
+/// Wider than any clock's drift, so that a match which needs a bent clock shows it and is refused.
+const MAX_RATE: f64 = 2.5 * MAX_DRIFT;
+
+/// Derivatives are differences over a small part of the window or lag, within which the model is
+/// straight.
+const NUDGES_PER_WINDOW: f64 = 50.0;
+const LAG_NUDGE_SHARE: f64 = 0.01;
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Timing {
@@ -67,14 +88,17 @@ impl Timing {
     fn moved(self, by: &Parameters, least_s: f64) -> Self {
         let bounded = |old_s: f64, by_s: f64| {
             if old_s > 0.0 {
-                (old_s + by_s).clamp(old_s / 3.0, old_s * 3.0).min(MAX_WINDOW_S).max(least_s)
+                (old_s + by_s)
+                    .clamp(old_s / MAX_STEP_FACTOR, old_s * MAX_STEP_FACTOR)
+                    .min(MAX_WINDOW_S)
+                    .max(least_s)
             } else {
                 0.0
             }
         };
         Self {
             offset_s: self.offset_s + by[OFFSET],
-            rate: (self.rate + by[RATE]).clamp(-2.5 * MAX_DRIFT, 2.5 * MAX_DRIFT),
+            rate: (self.rate + by[RATE]).clamp(-MAX_RATE, MAX_RATE),
             window_s: bounded(self.window_s, by[WINDOW]),
             lag_s: bounded(self.lag_s, by[LAG]),
             ..self
@@ -125,13 +149,14 @@ impl<'a> Problem<'a> {
     pub fn linearised(&self, timing: Timing) -> (Vec<Row>, Equations) {
         let seen = |timing: Timing| self.seen_w(timing);
         let span_s = self.updates.first().map_or(0.0, |it| it.span_s);
-        let nudge_s = ((timing.window_s + span_s) / 50.0).max(self.reference.step_s / 2.0);
+        let nudge_s =
+            ((timing.window_s + span_s) / NUDGES_PER_WINDOW).max(self.reference.step_s / 2.0);
         let (seen_w, later_w, earlier_w) =
             (seen(timing), seen(timing.later(nudge_s)), seen(timing.later(-nudge_s)));
         let wider_w = (timing.window_s > 0.0)
             .then(|| seen(Timing { window_s: timing.window_s + nudge_s, ..timing }));
         let slower_w = (timing.lag_s > 0.0 && !self.holds_lag)
-            .then(|| seen(Timing { lag_s: 1.01 * timing.lag_s, ..timing }));
+            .then(|| seen(Timing { lag_s: (1.0 + LAG_NUDGE_SHARE) * timing.lag_s, ..timing }));
         let plane = line(&seen_w, self.updates, |n| self.weight(n));
         let row = |(n, update): (usize, &Update)| {
             let (mut derivatives, gain) = (Parameters::zeros(), plane.slopes[0]);
@@ -141,7 +166,7 @@ impl<'a> Problem<'a> {
                 wider_w.as_ref().map_or(0.0, |it| gain * (it[n] - seen_w[n]) / nudge_s);
             derivatives[LAG] = slower_w
                 .as_ref()
-                .map_or(0.0, |it| gain * (it[n] - seen_w[n]) / (0.01 * timing.lag_s));
+                .map_or(0.0, |it| gain * (it[n] - seen_w[n]) / (LAG_NUDGE_SHARE * timing.lag_s));
             (derivatives[GAIN], derivatives[LEVEL]) = (seen_w[n], 1.0);
             Row {
                 derivatives,
@@ -160,28 +185,24 @@ impl<'a> Problem<'a> {
 
     /// Levenberg and Marquardt's descent. The gain and offset follow each step exactly.
     pub fn refine(&self, mut timing: Timing) -> Timing {
-        let (mut damping, mut seen_w) = (1e-3, self.seen_w(timing));
+        let (mut damping, mut seen_w) = (DAMPING, self.seen_w(timing));
         for _ in 0..MAX_STEPS {
             let (rows, prior) = self.linearised(timing);
             let Equations { matrix, right } = Equations::of(&rows);
             let equations = Equations { matrix: matrix + prior.matrix, right: right + prior.right };
             let penalty = |it: Timing| prior.matrix[(RATE, RATE)] * it.rate * it.rate;
-            let gained = loop {
+            let better = damping.step(|damping| {
                 let tried = timing.moved(&equations.solve(damping), self.reference.step_s);
                 let tried_w = self.seen_w(tried);
                 let [old, new] = self.costs([&seen_w, &tried_w]);
                 let (old, new) = (old + penalty(timing), new + penalty(tried));
-                let keeps_overlap =
-                    5 * tried_w.iter().filter(|it| it.is_finite()).count() >= 4 * rows.len();
-                if new < old && keeps_overlap {
-                    (timing, seen_w, damping) = (tried, tried_w, damping / 10.0);
-                    break 1.0 - new / old;
-                } else if damping > 100.0 {
-                    return timing;
-                }
-                damping = (damping * 10.0).max(1e-4);
-            };
-            if gained < 1e-5 {
+                let covered = tried_w.iter().filter(|it| it.is_finite()).count();
+                let keeps_overlap = covered as f64 >= MIN_KEPT_SHARE * rows.len() as f64;
+                (new < old && keeps_overlap).then_some((tried, tried_w, 1.0 - new / old))
+            });
+            let Some((tried, tried_w, gained)) = better else { break };
+            (timing, seen_w) = (tried, tried_w);
+            if gained < MIN_GAINED_SHARE {
                 break;
             }
         }
