@@ -1,4 +1,4 @@
-//! Memory in large pages for the samples that an analysis keeps. Small ones cost a page fault
+//! Memory in huge pages for the samples that an analysis keeps. Small ones cost a page fault
 //! each, and so a tenth of the analysis's time.
 
 use arrow_buffer::{Buffer, ScalarBuffer, ToByteSlice};

@@ -9,7 +9,7 @@ use super::sample_times::SampleTimes;
 /// Separate sums, which the processor adds at once.
 const LANES: usize = 8;
 
-/// Adjoining stretches of time, all as long.
+/// Adjoining intervals of time, all as long.
 #[derive(Debug, Clone, Copy)]
 pub struct Bins {
     pub from_s: f64,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use crate::signal::{Event, KERNEL, Work, to_ns};
 
-/// A stretch is resolved if it lasts this many of an instrument's fresh values.
+/// An interval is resolved if it lasts this many of an instrument's updates.
 pub const RESOLVED_VALUES: f64 = 4.0;
 
 const MIXED_POOL: &str = "(pooled kernels)";

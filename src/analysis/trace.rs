@@ -12,7 +12,7 @@ use super::power::{PerRail, Power};
 use super::sample_times::SampleTimes;
 use super::sensors::{Series, Survey};
 use super::stats::{median, robust_sigma, spread};
-use crate::signal::{BlockInfo, Reading, Result, Rows, Source, Ties, seconds_between};
+use crate::signal::{BlockInfo, ClockSyncs, Reading, Result, Rows, Source, seconds_between};
 
 /// The fewest rows in a row that show a trace's resolution and noise.
 const SURVEYED_ROWS: usize = 64;
@@ -33,7 +33,7 @@ pub struct Trace<'a> {
     pub origin_ns: i64,
     pub start_s: f64,
     pub end_s: f64,
-    /// The usual time between fresh values: samples, or a held reading's updates.
+    /// The usual time between updates: samples, or a held reading's updates.
     pub resolution_s: f64,
     /// The standard deviation of the power from one sample to the next.
     pub noise_w: f64,
@@ -105,8 +105,8 @@ impl<'a> Trace<'a> {
     }
 
     /// The map from the events' clock to its own, where the target stamped both.
-    pub fn ties(&self) -> Option<Ties<'_>> {
-        self.source.contents().ties_to(self.power.stream)
+    pub fn syncs(&self) -> Option<ClockSyncs<'_>> {
+        self.source.contents().syncs_to(self.power.stream)
     }
 
     fn resolution_and_noise(&self) -> Result<(f64, f64)> {
@@ -257,7 +257,7 @@ impl<'a> Trace<'a> {
     }
 
     /// This time or, if it lies in a gap or between samples further apart than `spacing_s`, the
-    /// end of that stretch.
+    /// end of that interval.
     pub fn next_recorded_s(&self, time_s: f64, spacing_s: f64) -> Result<f64> {
         let piece = self.piece_at(time_s)?;
         let mut intervals = piece.times.intervals(time_s, f64::INFINITY);

@@ -309,7 +309,7 @@ impl Run<'_> {
         mut now: ClockObservation,
     ) -> Result<()> {
         if let Some(interrupted) = &self.interrupted {
-            interrupted.go_on(capture, target, &now, link.latest_tie)?;
+            interrupted.go_on(capture, target, &now, link.latest_sync)?;
         } else {
             Attachment::Plan.write(capture.root(), &self.plan.document.text, true)?;
             Tuning::keep(capture.root(), &self.plan, tuned, target.passes)?;
@@ -326,7 +326,7 @@ impl Run<'_> {
             manifest.sensor_power = target.power.clone().filter(|_| self.instruments.is_empty());
             manifest.add(target.diagnostics.clone());
             manifest.clocks.push(now);
-            manifest.ties.extend(link.latest_tie.map(|tie| shifted(tie, capture)));
+            manifest.syncs.extend(link.latest_sync.map(|sync| shifted(sync, capture)));
         })
     }
 

@@ -1,6 +1,6 @@
 //! What lets a plan go on in the capture of a run that was interrupted.
 //!
-//! Every clock starts anew with the agent and the instruments. The new sitting's times are shifted
+//! Every clock starts anew with the agent and the instruments. The new attempt's times are shifted
 //! to follow the old ones after a pause, and an event tells the analysis where it begins.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
@@ -14,7 +14,7 @@ use super::Plan;
 use super::schedule::Tuned;
 use crate::signal::strict_toml::{self, FORMAT};
 use crate::signal::{
-    Channel, ClockObservation, ClockTie, Code, Diagnostic, EVENT_CLOCK, Error, Event, OnFile,
+    Channel, ClockObservation, ClockSync, Code, Diagnostic, EVENT_CLOCK, Error, Event, OnFile,
     RESUME, Result, Source, Stream, TARGET_HOST_CLOCK, Timing,
 };
 use crate::store::{Attachment, Capture, CaptureWriter, Ending, EventWriter};
@@ -27,7 +27,7 @@ const PAUSE_NS: i64 = 60_000_000_000;
 /// A call of the plan: its step, its repeat and its loops.
 pub type CallKey = (u32, u32, Option<u64>);
 
-/// What the calls of all sittings must share to be pooled.
+/// What the calls of all attempts must share to be pooled.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Tuning {
     format: u32,
@@ -183,18 +183,18 @@ impl Interrupted {
         &self,
         ends_ns: &[(usize, i64)],
         now: &ClockObservation,
-        tie: Option<ClockTie>,
+        sync: Option<ClockSync>,
     ) -> Result<BTreeMap<String, i64>> {
         let (manifest, contents) = (self.capture.manifest(), self.capture.contents());
         let first = manifest.clocks.iter().find(|it| it.clock == EVENT_CLOCK);
         let origin_ns = first.map_or(0, |it| it.ticks_ns);
         // An instrument's time counts from the start of the recording.
-        let of_streams = ends_ns.iter().map(|&(stream, end_ns)| match contents.ties_to(stream) {
-            Some(ties) => ties.to_device_ns(end_ns).saturating_sub(origin_ns),
+        let of_streams = ends_ns.iter().map(|&(stream, end_ns)| match contents.syncs_to(stream) {
+            Some(syncs) => syncs.to_device_ns(end_ns).saturating_sub(origin_ns),
             None => end_ns,
         });
         let on_target = self.capture.events()?.into_iter().map(|it| it.end_ns);
-        let on_target = on_target.chain(manifest.ties.iter().map(|it| it.device_ns));
+        let on_target = on_target.chain(manifest.syncs.iter().map(|it| it.device_ns));
         let length_ns =
             on_target.map(|it| it.saturating_sub(origin_ns)).chain(of_streams).fold(0, i64::max);
         let start_ns = length_ns.saturating_add(length_ns / 100 + PAUSE_NS);
@@ -203,8 +203,8 @@ impl Interrupted {
             contents.streams.iter().map(|it| (it.clock.clone(), start_ns)).collect();
         shifts_ns.insert(EVENT_CLOCK.to_owned(), event_shift_ns);
         // The target's two clocks go on with the offset that they had.
-        if let Some((old, new)) = manifest.ties.last().zip(tie) {
-            let lead_ns = |it: &ClockTie| it.host_ns.saturating_sub(it.device_ns);
+        if let Some((old, new)) = manifest.syncs.last().zip(sync) {
+            let lead_ns = |it: &ClockSync| it.host_ns.saturating_sub(it.device_ns);
             let shift_ns =
                 event_shift_ns.saturating_add(lead_ns(old).saturating_sub(lead_ns(&new)));
             shifts_ns.insert(TARGET_HOST_CLOCK.to_owned(), shift_ns);
@@ -212,20 +212,20 @@ impl Interrupted {
         Ok(shifts_ns)
     }
 
-    /// Begins the next sitting in the capture, at this moment of the target's.
+    /// Begins the next attempt in the capture, at this moment of the target's.
     pub(super) fn go_on(
         &self,
         writer: &CaptureWriter,
         target: &Opened,
         now: &ClockObservation,
-        tie: Option<ClockTie>,
+        sync: Option<ClockSync>,
     ) -> Result<()> {
         let (capture, manifest) = (&self.capture, self.capture.manifest());
         let streams = &capture.contents().streams;
         let recorded = (0..streams.len()).filter(|&stream| capture.block_count(stream) > 0);
         let ends_ns = recorded.map(|stream| Ok((stream, capture.extent_ns(stream)?[1])));
         let ends_ns = ends_ns.collect::<Result<Vec<_>>>()?;
-        writer.resume(capture, self.shifts_ns(&ends_ns, now, tie)?)?;
+        writer.resume(capture, self.shifts_ns(&ends_ns, now, sync)?)?;
 
         let why = match &manifest.ending {
             Some(Ending::Stopped(why)) => why,

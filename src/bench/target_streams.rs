@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::recorder::SYNC_EVERY;
 use crate::signal::{
-    Block, ClockTie, Column, Diagnostic, EVENT_CLOCK, Error, Result, Storage, Stream,
+    Block, ClockSync, Column, Diagnostic, EVENT_CLOCK, Error, Result, Storage, Stream,
     TARGET_HOST_CLOCK,
 };
 use crate::store::{CaptureWriter, EventWriter, StreamWriter};
@@ -16,7 +16,7 @@ const FLUSH_EVERY: Duration = Duration::from_millis(400);
 
 /// Each tie rewrites the manifest, so they are kept further apart as a run goes on.
 const TIES_PER_LENGTH: i64 = 50;
-const MIN_TIE_SPACING_NS: i64 = 1_000_000_000;
+const MIN_SYNC_SPACING_NS: i64 = 1_000_000_000;
 
 struct SensorWriter {
     writer: StreamWriter,
@@ -31,16 +31,16 @@ pub struct TargetStreams {
     flushed: Instant,
     synced: Instant,
     /// The first tie that was kept, and the latest.
-    tied_ns: Option<(i64, i64)>,
+    synced_ns: Option<(i64, i64)>,
     warned: Vec<Diagnostic>,
 }
 
 /// A tie as the capture stores it.
-pub(super) fn shifted(tie: ClockTie, capture: &CaptureWriter) -> ClockTie {
-    ClockTie {
-        device_ns: tie.device_ns.saturating_add(capture.shift_ns(EVENT_CLOCK)),
-        host_ns: tie.host_ns.saturating_add(capture.shift_ns(TARGET_HOST_CLOCK)),
-        ..tie
+pub(super) fn shifted(sync: ClockSync, capture: &CaptureWriter) -> ClockSync {
+    ClockSync {
+        device_ns: sync.device_ns.saturating_add(capture.shift_ns(EVENT_CLOCK)),
+        host_ns: sync.host_ns.saturating_add(capture.shift_ns(TARGET_HOST_CLOCK)),
+        ..sync
     }
 }
 
@@ -63,7 +63,7 @@ impl TargetStreams {
             capture: capture.clone(),
             flushed: Instant::now(),
             synced: Instant::now(),
-            tied_ns: None,
+            synced_ns: None,
             warned: Vec::new(),
         })
     }
@@ -104,23 +104,23 @@ impl TargetStreams {
         Ok(())
     }
 
-    fn store_tie(&mut self, tie: ClockTie) -> Result<()> {
-        let since_ns = |earlier_ns: i64| tie.host_ns.saturating_sub(earlier_ns);
+    fn store_sync(&mut self, sync: ClockSync) -> Result<()> {
+        let since_ns = |earlier_ns: i64| sync.host_ns.saturating_sub(earlier_ns);
         let is_near = |(first_ns, last_ns)| {
-            since_ns(last_ns) < (since_ns(first_ns) / TIES_PER_LENGTH).max(MIN_TIE_SPACING_NS)
+            since_ns(last_ns) < (since_ns(first_ns) / TIES_PER_LENGTH).max(MIN_SYNC_SPACING_NS)
         };
-        if self.tied_ns.is_some_and(is_near) {
+        if self.synced_ns.is_some_and(is_near) {
             return Ok(());
         }
-        self.tied_ns = Some((self.tied_ns.map_or(tie.host_ns, |tied| tied.0), tie.host_ns));
-        self.capture.update(|manifest| manifest.ties.push(shifted(tie, &self.capture)))
+        self.synced_ns = Some((self.synced_ns.map_or(sync.host_ns, |tied| tied.0), sync.host_ns));
+        self.capture.update(|manifest| manifest.syncs.push(shifted(sync, &self.capture)))
     }
 
     pub fn store(&mut self, report: Report) -> Result<()> {
         match report {
             Report::Events(events) => self.events.append(&events),
             Report::Readings(readings) => self.store_readings(readings),
-            Report::Tie(tie) => self.store_tie(tie),
+            Report::ClockSync(sync) => self.store_sync(sync),
             Report::Warning(warning) if !self.warned.contains(&warning) => {
                 self.warned.push(warning.clone());
                 self.capture.update(|manifest| manifest.add([warning]))

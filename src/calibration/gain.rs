@@ -136,7 +136,7 @@ impl Gain {
         }
     }
 
-    /// The points that a further one joins: those of this sitting, which must have been taken
+    /// The points that a further one joins: those of this calibration, which must have been taken
     /// alike.
     pub(crate) fn earlier_points(
         earlier: Option<&Self>,

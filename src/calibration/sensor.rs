@@ -37,7 +37,7 @@ pub struct SensorIdentity {
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct SensorFigures {
-    /// The time between fresh values.
+    /// The time between updates.
     pub update_period_s: Option<f64>,
     /// Of the period.
     pub update_period_u95_s: Option<f64>,
@@ -55,7 +55,7 @@ pub struct SensorFigures {
     pub lag_s: Option<f64>,
     /// Of the lag.
     pub lag_u95_s: Option<f64>,
-    /// The mean age of what a fresh value saw: the delay, half the window and the lag.
+    /// The mean age of what an update saw: the delay, half the window and the lag.
     pub age_s: Option<f64>,
     /// Of the age.
     pub age_u95_s: Option<f64>,
@@ -65,11 +65,11 @@ pub struct SensorFigures {
     pub seen_share_u95: Option<f64>,
     /// Sensor = gain × reference + offset.
     pub gain: Option<f64>,
-    /// Of the gain, with the reference's own doubt.
+    /// Of the gain, with the reference's own uncertainty.
     pub gain_u95: Option<f64>,
     /// What it would read at no power.
     pub offset_w: Option<f64>,
-    /// Of the offset, with the reference's own doubt.
+    /// Of the offset, with the reference's own uncertainty.
     pub offset_u95_w: Option<f64>,
     /// The step between its values, which is exact.
     pub quantisation_w: Option<f64>,

@@ -4,7 +4,7 @@ use wattbench::jobs::{AlignOn, Analyses, Analysis, Diagnostic, Kernel, Method, P
 
 use super::Show;
 use super::budget::largest;
-use super::layout::{SIMULATED, prefix, printable, quantity, significant, table, with_doubt};
+use super::layout::{SIMULATED, prefix, printable, quantity, significant, table, with_u95};
 
 /// The card, the alignment and the idle levels.
 fn details(analysis: &Analysis) -> Vec<String> {
@@ -17,12 +17,12 @@ fn details(analysis: &Analysis) -> Vec<String> {
         _ => format!("{} rising edge(s) of the kernels", clock.points),
     };
     let drift = clock.drift_ppm.map_or("not known".to_owned(), |_| {
-        with_doubt(clock.drift_ppm, clock.drift_u95_ppm, 1.0) + " ppm"
+        with_u95(clock.drift_ppm, clock.drift_u95_ppm, 1.0) + " ppm"
     });
     let residual =
         clock.residual_s.map(|residual_s| format!(", residual {}", quantity(residual_s, "s")));
     let level = |watts: Option<f64>, u95, when: &str| {
-        watts.map(|_| format!("{} W {when}", with_doubt(watts, u95, 1.0)))
+        watts.map(|_| format!("{} W {when}", with_u95(watts, u95, 1.0)))
     };
     let levels = [
         level(idle.power_w, idle.u95_w, "between kernels"),
@@ -39,7 +39,7 @@ fn details(analysis: &Analysis) -> Vec<String> {
         ),
         format!(
             "clock    offset {} s, drift {drift}",
-            with_doubt(Some(clock.offset_s), Some(clock.offset_u95_s), 1.0)
+            with_u95(Some(clock.offset_s), Some(clock.offset_u95_s), 1.0)
         ),
         format!("idle     {}", if levels.is_empty() { "not recorded" } else { &levels }),
     ];
@@ -101,9 +101,9 @@ fn kernel_table(analysis: &Analysis, what: &str, kernels: &[Kernel], verbose: bo
             format!("{:.60}", kernel.name),
             format!("{}/{}", kernel.calls_used, kernel.calls),
             significant(kernel.duration_s.map(|duration_s| duration_s / seconds), 4),
-            with_doubt(figures.energy_j, figures.u95_j, joules),
-            with_doubt(figures.power_w, figures.power_u95_w, 1.0),
-            with_doubt(figures.above_idle_j, figures.above_idle_u95_j, joules),
+            with_u95(figures.energy_j, figures.u95_j, joules),
+            with_u95(figures.power_w, figures.power_u95_w, 1.0),
+            with_u95(figures.above_idle_j, figures.above_idle_u95_j, joules),
         ];
         let repeat = |u95_j| format!("± {}", significant(Some(u95_j / joules), 2));
         row.extend(verbose.then(|| figures.repeat_u95_j.map_or("-".to_owned(), repeat)));

@@ -5,15 +5,15 @@ use wattbench::jobs::{
     Initialized, Readings, Status, Supported, UdevRules,
 };
 
-use super::layout::{SIMULATED, in_one_unit, printable, quantity, table, with_doubt};
+use super::layout::{SIMULATED, in_one_unit, printable, quantity, table, with_u95};
 use super::{Show, budget};
 
 impl Show for Devices {
     fn text(&self) -> String {
         let found = self.devices.iter().map(|device| {
-            let doubt =
+            let uncertainty =
                 if device.certain { "" } else { "perhaps: other products share its USB id" };
-            vec![format!("{}:{}", device.profile, device.address), doubt.to_owned()]
+            vec![format!("{}:{}", device.profile, device.address), uncertainty.to_owned()]
         });
         let row =
             |item: &Supported| vec![item.name.clone(), item.model.clone(), item.verified.clone()];
@@ -73,7 +73,7 @@ impl Show for CheckedPlan {
         if let Some(Expected { power_w, u95_w, budget: Some(budget), .. }) = &self.expected {
             parts.push(format!(
                 "Expect {} W for the shortest call:\n{}",
-                with_doubt(Some(*power_w), *u95_w, 1.0),
+                with_u95(Some(*power_w), *u95_w, 1.0),
                 budget::terms(budget, false)
             ));
         }

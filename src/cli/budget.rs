@@ -3,7 +3,7 @@
 use wattbench::jobs::{BudgetLine, BudgetTable, Budgets, Diagnostic, EnergyBudget};
 
 use super::Show;
-use super::layout::{SIMULATED, prefix, printable, significant, table, with_doubt};
+use super::layout::{SIMULATED, prefix, printable, significant, table, with_u95};
 
 fn percent(share: Option<f64>) -> String {
     share.map_or("-".to_owned(), |share| format!("{:.1}%", 100.0 * share))
@@ -75,14 +75,11 @@ fn overview(budgets: &Budgets) -> String {
             format!("{:.60}", it.name),
             largest
                 .map_or("-".to_owned(), |term| format!("{} ({})", term.name, percent(term.share))),
-            with_doubt(it.energy_j, it.u95_j, joules),
-            with_doubt(it.above_idle_j, it.above_idle_u95_j, joules),
+            with_u95(it.energy_j, it.u95_j, joules),
+            with_u95(it.above_idle_j, it.above_idle_u95_j, joules),
         ];
         row.extend(it.ratio.iter().flat_map(|it| {
-            [
-                with_doubt(it.ratio, it.u95, 1.0),
-                with_doubt(it.above_idle_ratio, it.above_idle_u95, 1.0),
-            ]
+            [with_u95(it.ratio, it.u95, 1.0), with_u95(it.above_idle_ratio, it.above_idle_u95, 1.0)]
         }));
         row
     };

@@ -1,7 +1,7 @@
 //! Tables as a person reads them.
 
 use comfy_table::{CellAlignment, Table, presets};
-pub use wattbench::view::numbers::{prefix, quantity, significant, with_doubt};
+pub use wattbench::view::numbers::{prefix, quantity, significant, with_u95};
 
 pub const SIMULATED: &str =
     "SIMULATED: these figures come from the virtual bench or an emulator, not from hardware.\n\n";

@@ -5,7 +5,7 @@ use wattbench::jobs::{
     SensorKind, Summary,
 };
 
-use super::layout::{SIMULATED, printable, quantity, significant, table, with_doubt};
+use super::layout::{SIMULATED, printable, quantity, significant, table, with_u95};
 use super::progress::ProgressBar;
 use super::{Show, arguments};
 
@@ -27,9 +27,9 @@ pub fn monitor(
 
 fn energy_cells(energy: &SensorEnergy) -> [String; 3] {
     [
-        with_doubt(energy.energy_j, energy.u95_j, 1.0),
+        with_u95(energy.energy_j, energy.u95_j, 1.0),
         significant(energy.power_w, 4),
-        with_doubt(energy.above_baseline_j, energy.above_baseline_u95_j, 1.0),
+        with_u95(energy.above_baseline_j, energy.above_baseline_u95_j, 1.0),
     ]
 }
 

@@ -14,7 +14,7 @@ use super::{Show, explained};
 const USUAL_REFERENCE: &str = "the reference";
 
 #[derive(Debug, Clone, Args)]
-pub struct Sitting {
+pub struct ProbeRun {
     /// The bench file. It names the certificate, which the first step makes
     #[arg(long)]
     bench: PathBuf,
@@ -31,7 +31,7 @@ pub enum Probe {
     /// Ask for each step in turn
     Guide {
         #[command(flatten)]
-        sitting: Sitting,
+        probe_run: ProbeRun,
     },
     /// Show how far each channel is calibrated, and which step is due
     Show {
@@ -47,7 +47,7 @@ pub enum Probe {
         #[arg(long)]
         capture: Option<PathBuf>,
         #[command(flatten)]
-        sitting: Sitting,
+        probe_run: ProbeRun,
     },
     /// With the target on: correct `reversed` in the bench file
     Polarity {
@@ -85,7 +85,7 @@ pub enum Probe {
         #[arg(long, value_name = "DAYS", default_value_t = 365, value_parser = clap::value_parser!(u32).range(1..=36500))]
         valid_days: u32,
         #[command(flatten)]
-        sitting: Sitting,
+        probe_run: ProbeRun,
     },
     /// Find each current's delay and bandwidth from the markers of a run
     Response {
@@ -97,7 +97,7 @@ pub enum Probe {
     },
 }
 
-impl Sitting {
+impl ProbeRun {
     fn zero(&self) -> ProbeZero {
         let mut request = ProbeZero::new(&self.bench);
         (request.seconds, request.temperature_c) = (self.seconds, self.temperature);
@@ -140,14 +140,14 @@ fn tell(outcome: Result<Probes>, progress: &ProgressBar) -> bool {
     outcome.is_ok()
 }
 
-fn guide(sitting: &Sitting, progress: &ProgressBar) -> Result<Probes> {
-    let (bench, control): (&Path, _) = (&sitting.bench, &progress.control());
+fn guide(probe_run: &ProbeRun, progress: &ProgressBar) -> Result<Probes> {
+    let (bench, control): (&Path, _) = (&probe_run.bench, &progress.control());
     let channels = jobs::probe_show(bench)?.channels;
     while agrees(
         "1. Let the probes warm up. Switch the target off, or take the wires out of the jaws. \
          Zero now?",
         true,
-    ) && !tell(jobs::probe_zero(&sitting.zero(), control), progress)
+    ) && !tell(jobs::probe_zero(&probe_run.zero(), control), progress)
     {}
     if agrees("2. Do you have known currents or voltages, from a source or a good meter?", false) {
         let reference = ask("Its name and serial number:")
@@ -163,7 +163,7 @@ fn guide(sitting: &Sitting, progress: &ProgressBar) -> Result<Probes> {
                 ),
                 positive,
             ) {
-                let mut request = sitting
+                let mut request = probe_run
                     .point(channel, Known::Value { value, limit, reference: reference.clone() });
                 request.in_place = in_place;
                 tell(jobs::probe_point(&request, control), progress);
@@ -181,10 +181,10 @@ fn guide(sitting: &Sitting, progress: &ProgressBar) -> Result<Probes> {
 pub fn execute(step: Probe, progress: &ProgressBar) -> Result<Probes> {
     let control = &progress.control();
     match step {
-        Probe::Guide { sitting } => guide(&sitting, progress),
+        Probe::Guide { probe_run } => guide(&probe_run, progress),
         Probe::Show { bench } => jobs::probe_show(bench),
-        Probe::Zero { channels, capture, sitting } => {
-            let mut request = sitting.zero();
+        Probe::Zero { channels, capture, probe_run } => {
+            let mut request = probe_run.zero();
             (request.channels, request.capture) = (channels, capture);
             jobs::probe_zero(&request, control)
         }
@@ -199,13 +199,13 @@ pub fn execute(step: Probe, progress: &ProgressBar) -> Result<Probes> {
             in_place,
             restart,
             valid_days,
-            sitting,
+            probe_run,
         } => {
             let known = known.map_or_else(
                 || Known::Channel(against.unwrap_or_default()),
                 |value| Known::Value { value, limit, reference },
             );
-            let mut request = sitting.point(&channel, known);
+            let mut request = probe_run.point(&channel, known);
             (request.turns, request.in_place, request.restart, request.valid_days) =
                 (turns, in_place, restart, valid_days);
             jobs::probe_point(&request, control)

@@ -9,7 +9,7 @@ use wattbench::jobs::{
 };
 
 use super::arguments::{positive, share};
-use super::layout::{SIMULATED, printable, significant, table, with_doubt};
+use super::layout::{SIMULATED, printable, significant, table, with_u95};
 use super::{Printed, Show, render};
 
 const LISTED_OUTLIERS: usize = 12;
@@ -149,9 +149,9 @@ fn marked(is_simulated: bool, text: String) -> String {
 impl Show for Aligned {
     fn text(&self) -> String {
         let drift = self.drift_ppm.map_or("not known".to_owned(), |_| {
-            with_doubt(self.drift_ppm, self.drift_u95_ppm, 1.0) + " ppm"
+            with_u95(self.drift_ppm, self.drift_u95_ppm, 1.0) + " ppm"
         });
-        let offset = with_doubt(Some(self.offset_s), Some(self.u95_s), 1.0);
+        let offset = with_u95(Some(self.offset_s), Some(self.u95_s), 1.0);
         marked(
             self.simulated,
             format!(
@@ -228,9 +228,9 @@ pub fn corrected_table(sensors: &[CorrectedSensor]) -> String {
         vec![
             it.name.clone(),
             significant(Some(it.duration_s), 5),
-            with_doubt(it.energy_j, it.u95_j, 1.0),
+            with_u95(it.energy_j, it.u95_j, 1.0),
             significant(it.raw_energy_j, 5),
-            with_doubt(it.power_w, it.power_u95_w, 1.0),
+            with_u95(it.power_w, it.power_u95_w, 1.0),
             significant(it.raw_power_w, 4),
         ]
     };
@@ -277,8 +277,8 @@ impl Show for Certificates {
                 file,
                 it.sensor.summary(),
                 made,
-                with_doubt(it.figures.gain, it.figures.gain_u95, 1.0),
-                with_doubt(it.figures.offset_w, it.figures.offset_u95_w, 1.0),
+                with_u95(it.figures.gain, it.figures.gain_u95, 1.0),
+                with_u95(it.figures.offset_w, it.figures.offset_u95_w, 1.0),
             ]
         };
         if self.certificates.is_empty() {

@@ -6,7 +6,7 @@ use wattbench::jobs::{
 };
 
 use super::Show;
-use super::layout::{SIMULATED, printable, quantity, table, with_doubt};
+use super::layout::{SIMULATED, printable, quantity, table, with_u95};
 
 impl Show for Notes {
     fn text(&self) -> String {
@@ -46,13 +46,13 @@ fn equation(rail: &CircuitRail) -> Vec<String> {
     let term = |(name, &ohms): (&String, &f64)| {
         format!(
             " - ({}) mΩ × I({name})",
-            with_doubt(Some(ohms), rail.resistance_stderrs_ohm.get(name).copied(), 1e-3)
+            with_u95(Some(ohms), rail.resistance_stderrs_ohm.get(name).copied(), 1e-3)
         )
     };
     let drops: String = currents.into_iter().map(term).collect();
     vec![
         rail.residual.name.clone(),
-        format!("({}) V{drops}", with_doubt(Some(rail.v0_v), rail.v0_stderr_v, 1.0)),
+        format!("({}) V{drops}", with_u95(Some(rail.v0_v), rail.v0_stderr_v, 1.0)),
     ]
 }
 

@@ -10,7 +10,7 @@ use wattbench::jobs::{
 
 use super::Show;
 use super::arguments::{positive, share};
-use super::layout::{SIMULATED, table, with_doubt};
+use super::layout::{SIMULATED, table, with_u95};
 
 #[derive(Debug, Subcommand)]
 pub enum Wall {
@@ -74,7 +74,7 @@ impl Show for jobs::Wall {
             step.to_possible_value().map(|it| it.get_name().to_owned()).unwrap_or_default()
         };
         let level = |it: &WallLevel| {
-            vec![name(it.step), it.readings.to_string(), with_doubt(it.power_w, it.u95_w, 1.0)]
+            vec![name(it.step), it.readings.to_string(), with_u95(it.power_w, it.u95_w, 1.0)]
         };
         let share = |it: &CardShare| {
             let place = if it.scope == Scope::Wall {

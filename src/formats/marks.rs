@@ -32,7 +32,7 @@ impl Labels {
     }
 }
 
-/// Each mark, and as a kernel the stretch from each to the next, unless its name says `end`.
+/// Each mark, and as a kernel the interval from each to the next, unless its name says `end`.
 pub fn to_events(marks: &[Mark]) -> Vec<Event> {
     let mut events = Vec::new();
     for (number, Mark { time_ns, name }) in

@@ -32,7 +32,7 @@ impl Places {
     }
 }
 
-/// A moment that a program named in its log. One with no name only ends the stretch before it.
+/// A moment that a program named in its log. One with no name only ends the interval before it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Mark {
     pub time_ns: i64,
@@ -74,7 +74,7 @@ pub struct Traits {
     pub is_even: bool,
     /// A program wrote each number alike, so a last one that is shorter was cut.
     pub is_log: bool,
-    /// A column whose text names the stretch that a row belongs to.
+    /// A column whose text names the interval that a row belongs to.
     pub label_column: Option<usize>,
     /// The month comes first in a date that does not show its order.
     pub is_american: bool,

@@ -209,7 +209,7 @@ fn check_rails(
     let missing = card_rails
         .iter()
         .filter(|name| !powers.is_empty() && rails().all(|it| it.1.name != **name));
-    let mut doubts = Vec::from_iter(missing.map(|name| {
+    let mut cautions = Vec::from_iter(missing.map(|name| {
         Error::input(
             format!("`{name}` is not measured, so results will cover only part of the card"),
             "give it a probe",
@@ -231,10 +231,13 @@ fn check_rails(
                 "at {power_w} W, `{}` may carry {amperes:.1} A, and it clips at {most_a:.1} A",
                 rail.name
             );
-            doubts.push(Error::input(cause, "choose a wider `range_v`, or a larger probe"));
+            cautions.push(Error::input(cause, "choose a wider `range_v`, or a larger probe"));
         }
     }
-    doubts.into_iter().map(|doubt| Finding::of("rails", Status::Warning, Err(doubt))).collect()
+    cautions
+        .into_iter()
+        .map(|uncertainty| Finding::of("rails", Status::Warning, Err(uncertainty)))
+        .collect()
 }
 
 fn expect(

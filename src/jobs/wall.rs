@@ -9,7 +9,7 @@ use super::{Control, Efficiency, Error, Result, Scope, WallStep, steady};
 use crate::bench::Bench;
 use crate::bench::emulated::{Moment, Scene};
 use crate::calibration::wall::{Reading, Study};
-use crate::signal::numbers::with_doubt;
+use crate::signal::numbers::with_u95;
 use crate::signal::strict_toml::{Document, FORMAT, to_text};
 use crate::signal::{Code, Diagnostics, Effect, ErrorTerm, WALL};
 use crate::simulation::{Pace, Steady};
@@ -75,9 +75,9 @@ impl CardShare {
     pub fn row(&self, label: &str) -> Vec<String> {
         vec![
             label.to_owned(),
-            with_doubt(self.idle_w, self.idle_u95_w, 1.0),
-            with_doubt(self.runtime_w, self.runtime_u95_w, 1.0),
-            with_doubt(self.total_w, self.total_u95_w, 1.0),
+            with_u95(self.idle_w, self.idle_u95_w, 1.0),
+            with_u95(self.runtime_w, self.runtime_u95_w, 1.0),
+            with_u95(self.total_w, self.total_u95_w, 1.0),
         ]
     }
 }

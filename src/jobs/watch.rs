@@ -70,9 +70,9 @@ type Tally = Vec<(Summary, u64)>;
 /// `inputs` has each channel's.
 fn readings(stream: &Stream, inputs: &[usize], tally: &Tally) -> Vec<ChannelReading> {
     let reading = |(number, &(summary, clipped)): (usize, &(Summary, u64))| {
-        let (channel, mut doubts) = (&stream.channels[number], Diagnostics::default());
+        let (channel, mut cautions) = (&stream.channels[number], Diagnostics::default());
         let is_below = |limit: f64| summary.mean().is_some_and(|mean| mean.abs() < limit);
-        let verdict = match check_polarity(stream, number, &summary, &mut doubts) {
+        let verdict = match check_polarity(stream, number, &summary, &mut cautions) {
             Err(_) => {
                 Some((Status::Problem, "reversed", "turn the probe round, or change `reversed`"))
             }
@@ -90,7 +90,7 @@ fn readings(stream: &Stream, inputs: &[usize], tally: &Tally) -> Vec<ChannelRead
             Ok(()) if channel.is_in("V") && is_below(UNPOWERED_BELOW_V) => {
                 Some((Status::Warning, "no voltage", "switch the probe on, and check its leads"))
             }
-            Ok(()) => (!doubts.is_empty()).then_some((
+            Ok(()) => (!cautions.is_empty()).then_some((
                 Status::Warning,
                 "below zero",
                 "zero the clamp, or turn it round",

@@ -19,7 +19,7 @@ pub struct Validation {
     /// That of the reference itself, where it is known.
     pub reference_u95_pct: Option<f64>,
     pub held_out: Option<Errors>,
-    /// On unseen stretches of the training workloads.
+    /// On unseen intervals of the training workloads.
     pub unseen_rows: Option<Errors>,
     pub in_sample: Errors,
 }

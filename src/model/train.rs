@@ -175,7 +175,7 @@ pub fn shuffled(count: usize, seed: u64) -> Vec<usize> {
 }
 
 /// Each row's fold, and how many there are. Workloads are dealt in turn; a single one is cut into
-/// stretches.
+/// intervals.
 pub(super) fn workload_folds(rows: &[&Row], most: usize, seed: u64) -> (Vec<usize>, usize) {
     let mut turns: BTreeMap<usize, usize> = rows.iter().map(|it| (it.workload, 0)).collect();
     if turns.len() == 1 {

@@ -5,34 +5,35 @@ use crate::analysis::certify::Align;
 use crate::analysis::certify::align_open;
 use crate::analysis::pipeline::placing::{self, Basis};
 use crate::signal::{
-    ClockTie, Code, Control, Diagnostics, EVENT_CLOCK, ErrorKind, Result, Source, Ties, to_ns,
+    ClockSync, ClockSyncs, Code, Control, Diagnostics, EVENT_CLOCK, ErrorKind, Result, Source,
+    to_ns,
 };
 
 #[derive(Debug, Clone)]
 pub struct Axis {
     /// The axis as their device, and the clock as their host.
-    ties: Vec<ClockTie>,
+    syncs: Vec<ClockSync>,
     /// What the map rests on.
     pub basis: &'static str,
 }
 
 impl Axis {
     fn through(moments_ns: impl IntoIterator<Item = (i64, i64)>, basis: &'static str) -> Self {
-        let tie = |(host_ns, device_ns)| ClockTie { device_ns, host_ns, error_ns: 0 };
-        Self { ties: ClockTie::in_order(moments_ns.into_iter().map(tie).collect()), basis }
+        let sync = |(host_ns, device_ns)| ClockSync { device_ns, host_ns, error_ns: 0 };
+        Self { syncs: ClockSync::in_order(moments_ns.into_iter().map(sync).collect()), basis }
     }
 
     /// A time of the clock, on the axis.
     #[inline]
     pub fn place(&self, own_ns: i64) -> i64 {
-        Ties(&self.ties).to_device_ns(own_ns)
+        ClockSyncs(&self.syncs).to_device_ns(own_ns)
     }
 
     /// Of a clock that has these ties to the events' clock, which this axis is of.
-    fn composed(&self, ties: Ties<'_>, basis: &'static str) -> Self {
+    fn composed(&self, syncs: ClockSyncs<'_>, basis: &'static str) -> Self {
         let targets_ns =
-            self.ties.iter().map(|it| it.host_ns).chain(ties.0.iter().map(|it| it.device_ns));
-        Self::through(targets_ns.map(|it| (ties.to_host_ns(it), self.place(it))), basis)
+            self.syncs.iter().map(|it| it.host_ns).chain(syncs.0.iter().map(|it| it.device_ns));
+        Self::through(targets_ns.map(|it| (syncs.to_host_ns(it), self.place(it))), basis)
     }
 }
 
@@ -84,12 +85,14 @@ impl Axes {
         let Some(main_clock) = contents.streams.get(main).map(|it| &it.clock) else {
             return Ok(Self::default());
         };
-        let reversed = |ties: &[ClockTie], basis| {
-            Axis::through(ties.iter().map(|it| (it.device_ns, it.host_ns)), basis)
+        let reversed = |syncs: &[ClockSync], basis| {
+            Axis::through(syncs.iter().map(|it| (it.device_ns, it.host_ns)), basis)
         };
         let events = match aligned.first() {
-            Some((_, ties)) => Some(reversed(ties, "the alignment")),
-            None => contents.ties_to(main).map(|ties| reversed(ties.0, "the target's timestamps")),
+            Some((_, syncs)) => Some(reversed(syncs, "the alignment")),
+            None => {
+                contents.syncs_to(main).map(|syncs| reversed(syncs.0, "the target's timestamps"))
+            }
         };
         let (placings, mut streams) =
             (placing::of_all(capture, &extents_ns, main, &[]), Vec::<Option<Axis>>::new());
@@ -97,13 +100,14 @@ impl Axes {
             let own = aligned
                 .iter()
                 .find(|it| it.0.stream == stream)
-                .map(|it| (Ties(&it.1), "the alignment"));
-            let stamped =
-                contents.ties_to(stream).or((about.clock == EVENT_CLOCK).then_some(Ties(&[])));
-            let tied = own.or(stamped.map(|it| (it, "the target's timestamps")));
-            let mut axis = match (tied, &events) {
+                .map(|it| (ClockSyncs(&it.1), "the alignment"));
+            let stamped = contents
+                .syncs_to(stream)
+                .or((about.clock == EVENT_CLOCK).then_some(ClockSyncs(&[])));
+            let synced = own.or(stamped.map(|it| (it, "the target's timestamps")));
+            let mut axis = match (synced, &events) {
                 _ if about.clock == *main_clock => Some(Axis::through([], "its own clock")),
-                (Some((ties, basis)), Some(events)) => Some(events.composed(ties, basis)),
+                (Some((syncs, basis)), Some(events)) => Some(events.composed(syncs, basis)),
                 _ => (0..stream)
                     .find(|&it| contents.streams[it].clock == about.clock)
                     .and_then(|it| streams[it].clone()),
@@ -122,7 +126,7 @@ impl Axes {
                     first_ns,
                     origin_ns.saturating_add(to_ns(placings[stream].axis_s(first_ns))),
                 )];
-                let (basis, doubt) = match placings[stream].basis {
+                let (basis, uncertainty) = match placings[stream].basis {
                     Basis::HostClock => (
                         Some("the host's clock"),
                         "is placed on the common time axis only by when the host saw it begin",
@@ -137,7 +141,7 @@ impl Axes {
                         "cannot be placed on the common time axis, and has only its own times",
                     ),
                 };
-                diagnostics.add(Code::ClockAssumed, format!("`{}` {doubt}", about.name));
+                diagnostics.add(Code::ClockAssumed, format!("`{}` {uncertainty}", about.name));
                 axis = basis.map(|basis| Axis::through(moment, basis));
             }
             streams.push(axis);

@@ -7,7 +7,7 @@ use crate::analysis::energy::{Method, UncertaintyNotes};
 use crate::analysis::pipeline::analyze::Analysis;
 use crate::analysis::pipeline::summarize::Summary;
 use crate::analysis::power::{Power, Voltage};
-use crate::signal::numbers::{quantity, with_doubt};
+use crate::signal::numbers::{quantity, with_u95};
 use crate::signal::{Result, Source};
 use crate::store::Attachment;
 
@@ -38,7 +38,7 @@ fn alignment(analysis: &Analysis) -> String {
         AlignOn::Edges => format!("{} rising edges of the kernels' own power", clock.points),
     };
     let drift = clock.drift_ppm.map_or("their drift could not be found".to_owned(), |_| {
-        format!("they drifted by {} ppm", with_doubt(clock.drift_ppm, clock.drift_u95_ppm, 1.0))
+        format!("they drifted by {} ppm", with_u95(clock.drift_ppm, clock.drift_u95_ppm, 1.0))
     });
     format!(
         "The two clocks were aligned to within {} by correlation on {on}; {drift}.",
@@ -94,7 +94,7 @@ fn estimation(analysis: &Analysis) -> Vec<String> {
     sentences.push(match analysis.idle.power_w {
         Some(watts) => format!(
             "Energies include the idle power of {} W.",
-            with_doubt(Some(watts), analysis.idle.u95_w, 1.0)
+            with_u95(Some(watts), analysis.idle.u95_w, 1.0)
         ),
         None => "Energies include idle power, whose level was not recorded.".to_owned(),
     });

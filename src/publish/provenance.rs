@@ -9,7 +9,7 @@ use super::page::Page;
 use crate::analysis::certify::{SensorReport, certified};
 use crate::analysis::power::Voltage;
 use crate::calibration::{Certificate, CertifiedChannel};
-use crate::signal::numbers::{significant, with_doubt};
+use crate::signal::numbers::{significant, with_u95};
 use crate::signal::{Diagnostics, Result};
 use crate::store::Attachment;
 
@@ -24,13 +24,13 @@ pub fn circuit_row(
     rms_v: Option<f64>,
 ) -> Vec<String> {
     let each = ohms[0].iter().map(|(current, &it)| {
-        format!("{current}: {}", with_doubt(Some(it), ohms[1].get(current).copied(), 1e-3))
+        format!("{current}: {}", with_u95(Some(it), ohms[1].get(current).copied(), 1e-3))
     });
     let resistances = Some(Vec::from_iter(each).join("; ")).filter(|it| !it.is_empty());
     vec![
         name.to_owned(),
         resistances.unwrap_or("none".to_owned()),
-        with_doubt(v0_v[0], v0_v[1], 1.0),
+        with_u95(v0_v[0], v0_v[1], 1.0),
         significant(rms_v.map(|it| 1e3 * it), 3),
     ]
 }

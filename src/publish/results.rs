@@ -7,7 +7,7 @@ use crate::analysis::align::AlignOn;
 use crate::analysis::energy::{BudgetLine, Kernel, LeftOut};
 use crate::analysis::pipeline::analyze::Analysis;
 use crate::analysis::stats::{known, quantile};
-use crate::signal::numbers::{prefix, quantity, significant, with_doubt};
+use crate::signal::numbers::{prefix, quantity, significant, with_u95};
 use crate::signal::{Control, Result, Source, seconds_between};
 
 const MAX_LISTED_GAPS: usize = 20;
@@ -52,10 +52,10 @@ fn kernel_table(page: &mut Page, what: &str, kernels: &[Kernel]) {
                 format!("{}/{}", kernel.calls_used, kernel.calls),
                 kernel.loops.map_or("-".to_owned(), |it| it.to_string()),
                 significant(kernel.duration_s.map(|it| it / seconds), 4),
-                with_doubt(it.energy_j, it.u95_j, joules),
+                with_u95(it.energy_j, it.u95_j, joules),
                 significant(it.repeat_u95_j.map(|it| it / joules), 2),
-                with_doubt(it.power_w, it.power_u95_w, 1.0),
-                with_doubt(it.above_idle_j, it.above_idle_u95_j, joules),
+                with_u95(it.power_w, it.power_u95_w, 1.0),
+                with_u95(it.above_idle_j, it.above_idle_u95_j, joules),
             ]
         }),
     );
@@ -127,9 +127,9 @@ impl Study {
                                 },
                                 sensor_source(Some(it)).name().to_owned(),
                                 significant(Some(duration_s), 4),
-                                with_doubt(it.energy_j, it.u95_j, 1.0),
+                                with_u95(it.energy_j, it.u95_j, 1.0),
                                 significant(it.power_w, 4),
-                                with_doubt(it.above_baseline_j, it.above_baseline_u95_j, 1.0),
+                                with_u95(it.above_baseline_j, it.above_baseline_u95_j, 1.0),
                             ]
                         },
                     ),
@@ -205,12 +205,12 @@ impl Study {
                 ),
                 (
                     "offset",
-                    Some(with_doubt(Some(clock.offset_s), Some(clock.offset_u95_s), 1.0) + " s"),
+                    Some(with_u95(Some(clock.offset_s), Some(clock.offset_u95_s), 1.0) + " s"),
                 ),
                 (
                     "drift",
                     Some(clock.drift_ppm.map_or("not known".to_owned(), |_| {
-                        with_doubt(clock.drift_ppm, clock.drift_u95_ppm, 1.0) + " ppm"
+                        with_u95(clock.drift_ppm, clock.drift_u95_ppm, 1.0) + " ppm"
                     })),
                 ),
                 ("u95 of the map", Some(seconds(clock.u95_s))),
@@ -294,7 +294,7 @@ impl Study {
                 "Of {}, the kernel of median energy: {} {letter}J, with a coverage factor of {}. \
                  The largest term is {}.",
                 kernel.name,
-                with_doubt(kernel.figures.energy_j, kernel.figures.u95_j, joules),
+                with_u95(kernel.figures.energy_j, kernel.figures.u95_j, joules),
                 significant(budget.coverage_factor, 3),
                 budget.largest
             ));

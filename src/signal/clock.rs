@@ -61,32 +61,32 @@ pub const MARKED_CLOCK: &str = "log: own marks";
 
 /// One moment on the GPU's timer and on the target's monotonic clock.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ClockTie {
+pub struct ClockSync {
     pub device_ns: i64,
     pub host_ns: i64,
     /// The most by which they can be different moments.
     pub error_ns: i64,
 }
 
-impl ClockTie {
+impl ClockSync {
     /// Sorted, and without those in which either clock fails to advance.
-    pub fn in_order(mut ties: Vec<Self>) -> Vec<Self> {
-        ties.sort_by_key(|tie| tie.device_ns);
-        ties.dedup_by(|next, kept| {
+    pub fn in_order(mut syncs: Vec<Self>) -> Vec<Self> {
+        syncs.sort_by_key(|sync| sync.device_ns);
+        syncs.dedup_by(|next, kept| {
             next.device_ns == kept.device_ns || next.host_ns <= kept.host_ns
         });
-        ties
+        syncs
     }
 }
 
 /// Ties in order of time. With none, the two clocks are one.
 #[derive(Debug, Clone, Copy)]
-pub struct Ties<'a>(pub &'a [ClockTie]);
+pub struct ClockSyncs<'a>(pub &'a [ClockSync]);
 
-impl Ties<'_> {
+impl ClockSyncs<'_> {
     /// Between ties the offset changes steadily, and beyond them it stays.
-    fn convert(self, time_ns: i64, from_and_to: fn(&ClockTie) -> (i64, i64)) -> i64 {
-        let next = self.0.partition_point(|tie| from_and_to(tie).0 <= time_ns);
+    fn convert(self, time_ns: i64, from_and_to: fn(&ClockSync) -> (i64, i64)) -> i64 {
+        let next = self.0.partition_point(|sync| from_and_to(sync).0 <= time_ns);
         let offset_ns = |(from_ns, to_ns): (i64, i64)| to_ns.saturating_sub(from_ns);
         let around = (self.0[..next].last().map(from_and_to), self.0.get(next).map(from_and_to));
         time_ns.saturating_add(match around {
@@ -101,10 +101,10 @@ impl Ties<'_> {
     }
 
     pub fn to_host_ns(self, device_ns: i64) -> i64 {
-        self.convert(device_ns, |tie| (tie.device_ns, tie.host_ns))
+        self.convert(device_ns, |sync| (sync.device_ns, sync.host_ns))
     }
 
     pub fn to_device_ns(self, host_ns: i64) -> i64 {
-        self.convert(host_ns, |tie| (tie.host_ns, tie.device_ns))
+        self.convert(host_ns, |sync| (sync.host_ns, sync.device_ns))
     }
 }

@@ -8,7 +8,7 @@ pub const KERNEL: &str = "kernel";
 
 /// Work that is not measured and is no idle time either, such as a warm-up.
 pub const SETUP: &str = "setup";
-/// A stretch that a program named from inside.
+/// An interval that a program named from inside.
 pub const REGION: &str = "region";
 /// One launch by a program that was traced. These are pooled before they are measured.
 pub const TRACED: &str = "traced";

@@ -25,8 +25,8 @@ pub mod units;
 pub use block::{Block, BlockInfo, Column, Gap, GapCause, Summary};
 pub use channel::{Channel, Linear, Reading, Scale, Storage, WALL};
 pub use clock::{
-    ClockObservation, ClockTie, EVENT_CLOCK, HostClock, MARKED_CLOCK, Monotonic, NS_PER_S,
-    TARGET_HOST_CLOCK, Ties, seconds_between, to_ns,
+    ClockObservation, ClockSync, ClockSyncs, EVENT_CLOCK, HostClock, MARKED_CLOCK, Monotonic,
+    NS_PER_S, TARGET_HOST_CLOCK, seconds_between, to_ns,
 };
 pub use code::{Code, Severity};
 pub use control::{Control, Outage, Progress};

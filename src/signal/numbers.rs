@@ -38,12 +38,12 @@ pub fn significant(value: Option<f64>, digits: i32) -> String {
     value.map_or("-".to_owned(), |value| fixed(value, decimals(value, digits)))
 }
 
-/// `value ± doubt` in units of `factor`, both cut at the doubt's second digit.
-pub fn with_doubt(value: Option<f64>, doubt: Option<f64>, factor: f64) -> String {
-    match (value.map(|value| value / factor), doubt.map(|doubt| doubt / factor)) {
-        (Some(value), Some(doubt)) if doubt > 0.0 => {
-            let decimals = decimals(doubt, 2).min(9);
-            format!("{} ± {doubt:.decimals$}", fixed(value, decimals))
+/// `value ± uncertainty` in units of `factor`, both cut at the uncertainty's second digit.
+pub fn with_u95(value: Option<f64>, uncertainty: Option<f64>, factor: f64) -> String {
+    match (value.map(|value| value / factor), uncertainty.map(|uncertainty| uncertainty / factor)) {
+        (Some(value), Some(uncertainty)) if uncertainty > 0.0 => {
+            let decimals = decimals(uncertainty, 2).min(9);
+            format!("{} ± {uncertainty:.decimals$}", fixed(value, decimals))
         }
         (value, _) => significant(value, 4),
     }
@@ -86,6 +86,6 @@ mod tests {
         let written = written.map(|(value, unit)| quantity(value, unit));
         assert_eq!(written, ["52.1 µs", "1.00 ms", "3600 s", "1.40 GHz", "0 W"]);
         assert_eq!(quantity(-0.99996, "V"), "-1.00 V");
-        assert_eq!(with_doubt(Some(-0.3), Some(16.0), 1.0), "0 ± 16");
+        assert_eq!(with_u95(Some(-0.3), Some(16.0), 1.0), "0 ± 16");
     }
 }

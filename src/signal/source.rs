@@ -5,8 +5,8 @@ use std::ops::{Range, RangeInclusive};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Block, BlockInfo, Channel, ClockTie, EVENT_CLOCK, Error, Event, MARKED_CLOCK, Result, Rows,
-    Scale, SensorFacts, Summary, TARGET_HOST_CLOCK, Ties, nearest,
+    Block, BlockInfo, Channel, ClockSync, ClockSyncs, EVENT_CLOCK, Error, Event, MARKED_CLOCK,
+    Result, Rows, Scale, SensorFacts, Summary, TARGET_HOST_CLOCK, nearest,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -95,19 +95,19 @@ pub struct Contents {
     pub streams: Vec<Stream>,
     /// The UUID of the card that the plan ran on.
     pub device: Option<String>,
-    pub ties: Vec<ClockTie>,
+    pub syncs: Vec<ClockSync>,
 }
 
 impl Contents {
     /// The map from the events' clock to a stream's, if one machine stamped both.
-    pub fn ties_to(&self, stream: usize) -> Option<Ties<'_>> {
+    pub fn syncs_to(&self, stream: usize) -> Option<ClockSyncs<'_>> {
         let about = &self.streams[stream];
         if about.clock == MARKED_CLOCK {
-            return Some(Ties(&[]));
+            return Some(ClockSyncs(&[]));
         }
         match about.sensor.as_ref().map(|_| about.clock.as_str())? {
-            EVENT_CLOCK => Some(Ties(&[])),
-            TARGET_HOST_CLOCK if !self.ties.is_empty() => Some(Ties(&self.ties)),
+            EVENT_CLOCK => Some(ClockSyncs(&[])),
+            TARGET_HOST_CLOCK if !self.syncs.is_empty() => Some(ClockSyncs(&self.syncs)),
             _ => None,
         }
     }

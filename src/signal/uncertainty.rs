@@ -1,4 +1,4 @@
-//! The doubt in a value, as a signed contribution from each named source of error.
+//! The uncertainty in a value, as a signed contribution from each named source of error.
 
 use std::f64::consts::{PI, SQRT_2};
 use std::sync::Arc;

@@ -64,9 +64,9 @@ impl Counters {
             vec![0.0; USUAL_PM_METRICS.len()],
         );
         while from_s < to_s {
-            let stretch = rig.timeline.stretch_at(from_s);
-            let until_s = if stretch.end_s > from_s { stretch.end_s.min(to_s) } else { to_s };
-            means.iter_mut().zip(stretch.inside.activity).for_each(|(mean, percent)| {
+            let interval = rig.timeline.interval_at(from_s);
+            let until_s = if interval.end_s > from_s { interval.end_s.min(to_s) } else { to_s };
+            means.iter_mut().zip(interval.inside.activity).for_each(|(mean, percent)| {
                 *mean += f64::from(percent) * (until_s - from_s) / self.interval_s
             });
             from_s = until_s;
@@ -87,7 +87,7 @@ impl Counters {
             let mut readings = Readings { stream: first + own, ..Readings::default() };
             for number in numbers {
                 let state = || {
-                    let inside = rig.timeline.stretch_at(number as f64 * period_s).inside;
+                    let inside = rig.timeline.interval_at(number as f64 * period_s).inside;
                     vec![
                         rig.card.clock_hz * inside.speed.max(IDLE_CLOCK),
                         (IDLE_C + C_PER_W * inside.leakage_w).round(),

@@ -182,7 +182,7 @@ impl SimulatedGpu {
                 let (blocks, threads) = self.launch_shape(kernel, details)?;
                 let scatter = 1.0 + DURATION_SCATTER * self.rng.sample::<f64, _>(StandardNormal);
                 let speed = self.launch();
-                let stretch = scatter / speed;
+                let interval = scatter / speed;
                 let (busy, loop_s) = match self
                     .other_kernel(kernel)
                     .map(|it| activity::of_kernel(&rig, it, blocks, threads))
@@ -193,7 +193,7 @@ impl SimulatedGpu {
                         card.seconds_per_loop(blocks, threads),
                     ),
                 };
-                let work_s = details.loops.unwrap_or(1) as f64 * loop_s * stretch;
+                let work_s = details.loops.unwrap_or(1) as f64 * loop_s * interval;
                 let call = [
                     (Some(plain(blocks, card.marker_high_w.midpoint(card.base_w))), OVERHEAD_S),
                     (Some(busy), work_s),

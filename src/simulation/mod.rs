@@ -174,8 +174,8 @@ impl Rig {
             })
         };
         let [from_s, to_s] = [from_ns, to_ns].map(true_s);
-        (self.timeline.stretch_at(to_s).energy_until_j(to_s)
-            - self.timeline.stretch_at(from_s).energy_until_j(from_s))
+        (self.timeline.interval_at(to_s).energy_until_j(to_s)
+            - self.timeline.interval_at(from_s).energy_until_j(from_s))
             / (to_s - from_s)
     }
 

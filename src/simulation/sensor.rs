@@ -108,18 +108,18 @@ impl Sensor {
     fn update(&mut self, rig: &Rig, poll: u64) -> f64 {
         let Response { poll_s, window_s, delay_s, lag_s, quantum_w, gain, offset_w, .. } =
             self.response;
-        let (time_s, stretch) = (poll as f64 * poll_s, |time_s| rig.timeline.stretch_at(time_s));
+        let (time_s, interval) = (poll as f64 * poll_s, |time_s| rig.timeline.interval_at(time_s));
         let mean_w = |from_s: f64, to_s: f64| {
-            (stretch(to_s).energy_until_j(to_s) - stretch(from_s).energy_until_j(from_s))
+            (interval(to_s).energy_until_j(to_s) - interval(from_s).energy_until_j(from_s))
                 / (to_s - from_s)
         };
         let (start_s, end_s) = (time_s - delay_s - window_s, time_s - delay_s);
         let true_w = match self.model {
             SensorModel::Counter | SensorModel::Rapl => {
                 let true_j = if self.model == SensorModel::Rapl {
-                    wire::cpu_j(stretch(end_s), end_s)
+                    wire::cpu_j(interval(end_s), end_s)
                 } else {
-                    stretch(end_s).energy_until_j(end_s)
+                    interval(end_s).energy_until_j(end_s)
                 };
                 let counted_uj =
                     (1e6 * (gain * true_j + offset_w * end_s)).round().rem_euclid(COUNTER_RANGE_UJ);
@@ -131,7 +131,7 @@ impl Sensor {
                 let wall_w = |from_s: f64| {
                     wire::machine_w(
                         mean_w(from_s, from_s + part_s),
-                        stretch(from_s + part_s / 2.0).inside.cpu_share,
+                        interval(from_s + part_s / 2.0).inside.cpu_share,
                     )
                 };
                 parts_s.map(wall_w).sum::<f64>() / f64::from(WALL_PARTS)

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use rand::RngExt;
 
 use super::faults::Stepped;
-use super::timeline::Stretch;
+use super::timeline::Interval;
 use super::wire::{State, Wire};
 use super::{Rig, random};
 use crate::instrument::emulation::{CONVERTERS, Signals};
@@ -78,7 +78,7 @@ pub struct Tap {
     first_started: Option<(Instant, f64)>,
     /// The true time of its latest start.
     zero_s: f64,
-    load: Stretch,
+    load: Interval,
     /// The main board's current, and the step of time that it holds for.
     board: (u64, f64),
 }
@@ -94,7 +94,7 @@ impl Tap {
             position: Arc::default(),
             first_started: None,
             zero_s: 0.0,
-            load: Stretch::default(),
+            load: Interval::default(),
             board: (u64::MAX, 0.0),
             rig: rig.clone(),
         }
@@ -109,7 +109,7 @@ impl Tap {
         self.position.clone()
     }
 
-    fn free_load(&self, true_s: f64) -> Stretch {
+    fn free_load(&self, true_s: f64) -> Interval {
         let card = self.rig.card;
         let level_w = |step: u64| {
             let mut rng = random::keyed(self.rig.seed, "free load", step);
@@ -121,12 +121,12 @@ impl Tap {
         };
         let step = (true_s / FREE_STEP_S) as u64;
         let start_s = step as f64 * FREE_STEP_S;
-        Stretch {
+        Interval {
             start_s,
             end_s: start_s + FREE_STEP_S,
             load_w: level_w(step),
             start_w: level_w(step.saturating_sub(1)),
-            ..Stretch::default()
+            ..Interval::default()
         }
     }
 
@@ -173,11 +173,16 @@ impl Signals for Tap {
         self.position.reach(true_s);
         if true_s >= self.load.end_s {
             self.load = match self.pace {
-                Pace::Scheduled | Pace::Watched => self.rig.timeline.stretch_at(true_s),
+                Pace::Scheduled | Pace::Watched => self.rig.timeline.interval_at(true_s),
                 Pace::FreeRunning => self.free_load(true_s),
                 Pace::Steady(Steady { card_w, .. }) => {
                     let load_w = card_w.unwrap_or(0.0);
-                    Stretch { end_s: f64::INFINITY, load_w, start_w: load_w, ..Stretch::default() }
+                    Interval {
+                        end_s: f64::INFINITY,
+                        load_w,
+                        start_w: load_w,
+                        ..Interval::default()
+                    }
                 }
             };
         }

@@ -16,9 +16,9 @@ pub struct Inside {
     pub leakage_w: f64,
 }
 
-/// A stretch of constant load.
+/// An interval of constant load.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Stretch {
+pub struct Interval {
     pub start_s: f64,
     pub end_s: f64,
     pub load_w: f64,
@@ -31,7 +31,7 @@ pub struct Stretch {
     pub cpu_before_s: f64,
 }
 
-impl Stretch {
+impl Interval {
     pub fn supplied_w(&self, time_s: f64, time_constant_s: f64) -> f64 {
         self.load_w
             + (self.start_w - self.load_w) * ((self.start_s - time_s) / time_constant_s).exp()
@@ -50,33 +50,33 @@ impl Stretch {
 pub struct Timeline {
     pub time_constant_s: f64,
     /// Never empty.
-    stretches: Mutex<Vec<Stretch>>,
+    intervals: Mutex<Vec<Interval>>,
     grown: Condvar,
 }
 
-fn last(stretches: &[Stretch]) -> Stretch {
-    stretches[stretches.len() - 1]
+fn last(intervals: &[Interval]) -> Interval {
+    intervals[intervals.len() - 1]
 }
 
 impl Timeline {
     pub fn new(idle_w: f64, time_constant_s: f64) -> Self {
-        let first = Stretch { load_w: idle_w, start_w: idle_w, ..Stretch::default() };
-        Self { time_constant_s, stretches: Mutex::new(vec![first]), grown: Condvar::new() }
+        let first = Interval { load_w: idle_w, start_w: idle_w, ..Interval::default() };
+        Self { time_constant_s, intervals: Mutex::new(vec![first]), grown: Condvar::new() }
     }
 
-    fn lock(&self) -> MutexGuard<'_, Vec<Stretch>> {
-        self.stretches.lock().unwrap_or_else(PoisonError::into_inner)
+    fn lock(&self) -> MutexGuard<'_, Vec<Interval>> {
+        self.intervals.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Adds loads, each with what causes it and its duration.
     pub fn extend(&self, loads: impl IntoIterator<Item = (f64, Inside, f64)>) {
-        let mut stretches = self.lock();
+        let mut intervals = self.lock();
         for (load_w, inside, duration_s) in loads {
-            let before = last(&stretches);
+            let before = last(&intervals);
             let start_s = before.end_s;
             let (start_w, energy_before_j) =
                 (before.supplied_w(start_s, self.time_constant_s), before.energy_until_j(start_s));
-            stretches.push(Stretch {
+            intervals.push(Interval {
                 start_s,
                 end_s: start_s + duration_s,
                 load_w,
@@ -101,17 +101,18 @@ impl Timeline {
         last(&waited.unwrap_or_else(PoisonError::into_inner).0).end_s
     }
 
-    pub fn stretch_at(&self, time_s: f64) -> Stretch {
-        let stretches = self.lock();
-        stretches[stretches.partition_point(|stretch| stretch.start_s <= time_s).saturating_sub(1)]
+    pub fn interval_at(&self, time_s: f64) -> Interval {
+        let intervals = self.lock();
+        intervals
+            [intervals.partition_point(|interval| interval.start_s <= time_s).saturating_sub(1)]
     }
 
     #[cfg(test)]
     pub fn rises_from_idle_to(&self, load_w: f64) -> Vec<f64> {
-        let stretches = self.lock();
-        let rises = stretches
+        let intervals = self.lock();
+        let rises = intervals
             .windows(2)
-            .filter(|pair| pair[0].load_w == stretches[0].load_w && pair[1].load_w == load_w);
+            .filter(|pair| pair[0].load_w == intervals[0].load_w && pair[1].load_w == load_w);
         rises.map(|pair| pair[1].start_s).collect()
     }
 }

@@ -4,7 +4,7 @@ use rand::RngExt;
 use rand_distr::StandardNormal;
 use rand_pcg::Pcg64Mcg;
 
-use super::timeline::Stretch;
+use super::timeline::Interval;
 use super::{Card, Rig};
 use crate::signal::{Error, Linear, Result, WALL};
 
@@ -29,9 +29,9 @@ pub fn machine_w(card_w: f64, cpu_share: f64) -> f64 {
     output_w + 12.0 + 0.06 * output_w + 1e-4 * output_w * output_w
 }
 
-/// The package's energy up to a time in this stretch.
-pub(super) fn cpu_j(stretch: Stretch, time_s: f64) -> f64 {
-    PACKAGE_W * time_s + (HOST_W[1] - HOST_W[0]) * stretch.cpu_until_s(time_s)
+/// The package's energy up to a time in this interval.
+pub(super) fn cpu_j(interval: Interval, time_s: f64) -> f64 {
+    PACKAGE_W * time_s + (HOST_W[1] - HOST_W[0]) * interval.cpu_until_s(time_s)
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

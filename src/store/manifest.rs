@@ -10,7 +10,7 @@ use super::exported::Exported;
 use super::{MANIFEST, damaged, put};
 use crate::signal::secrets::without_secrets;
 use crate::signal::{
-    CardProcess, ClockObservation, ClockTie, Code, Contents, Diagnostic, Diagnostics, Error,
+    CardProcess, ClockObservation, ClockSync, Code, Contents, Diagnostic, Diagnostics, Error,
     OnFile, Result, Stream,
 };
 
@@ -95,7 +95,8 @@ pub struct Manifest {
     pub target: Map<String, Value>,
     pub clocks: Vec<ClockObservation>,
     /// Between the GPU's timer and the target's own clock.
-    pub ties: Vec<ClockTie>,
+    #[serde(rename = "ties")]
+    pub syncs: Vec<ClockSync>,
     /// The UUID of the card that a plan ran on.
     pub device: Option<String>,
     /// The power to analyse where the capture has no instrument: the card's own sensor.
@@ -158,7 +159,7 @@ impl Manifest {
             card_rails: self.card_rails.clone(),
             streams: samples.map(|it| it.about.clone()).collect(),
             device: self.device.clone(),
-            ties: self.ties.clone(),
+            syncs: self.syncs.clone(),
         }
     }
 

@@ -11,7 +11,7 @@ use crate::signal::{Error, EventDetails, Result, seconds_between};
 
 /// Beyond these, a fast marker or a command's regions are placed poorly.
 const MAX_EDGE_ERROR_S: f64 = 10e-6;
-const MAX_TIE_ERROR_S: f64 = 200e-6;
+const MAX_SYNC_ERROR_S: f64 = 200e-6;
 
 /// How much a [`Finding`] matters.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -99,18 +99,18 @@ fn try_card(device: cuda::Device, findings: &mut Vec<Finding>) -> Result<String>
         "stop other users of the card, or use longer chips",
     );
     let what = format!(
-        "the GPU's timer steps by {}, and is tied to the target's clock",
+        "the GPU's timer steps by {}, and is synchronised with the target's clock",
         quantity(gpu.timer_step_s(), "s")
     );
-    let tie = within(
-        MAX_TIE_ERROR_S,
-        seconds_between(0, gpu.tie.error_ns),
+    let sync = within(
+        MAX_SYNC_ERROR_S,
+        seconds_between(0, gpu.sync.error_ns),
         &what,
         "stop other work on the target; a command's regions are placed no better than this",
     );
     findings.extend([
         Finding::of("marker", Status::Warning, edges),
-        Finding::of("clock", Status::Warning, tie),
+        Finding::of("clock", Status::Warning, sync),
     ]);
     Ok("a built-in kernel gave the right result".to_owned())
 }

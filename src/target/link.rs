@@ -14,7 +14,7 @@ use super::messages::{
     GREETING_START, Greeting, HEARTBEAT, MAX_LINE_BYTES, PROTOCOL, REVISION, TIMEOUT, to_line,
 };
 use super::{Report, Request, Step, os};
-use crate::signal::{ClockTie, Error, Result};
+use crate::signal::{ClockSync, Error, Result};
 
 /// How often a wait is broken off to let the caller look around.
 const TICK: Duration = Duration::from_millis(50);
@@ -53,7 +53,7 @@ type Output = Box<dyn AsyncWrite + Send + Unpin>;
 pub struct Link {
     pub greeting: Greeting,
     /// For a capture that begins after it was reported.
-    pub latest_tie: Option<ClockTie>,
+    pub latest_sync: Option<ClockSync>,
     input: BufReader<Input>,
     /// As much of the next line as has come.
     line: Vec<u8>,
@@ -118,7 +118,7 @@ impl Link {
         let (requests, to_send) = mpsc::unbounded_channel();
         let (input, line) = (BufReader::new(input), Vec::new());
         let mut link =
-            Self { greeting: Greeting::default(), latest_tie: None, input, line, requests, child };
+            Self { greeting: Greeting::default(), latest_sync: None, input, line, requests, child };
         match link.greet(deadline, &mut on_tick).await {
             Ok(()) => {
                 // Not before, or a long wait in a queue would fill the pipe with heartbeats.
@@ -234,8 +234,8 @@ impl Link {
                 Ok(Report::Done { time_ns }) => return Ok(time_ns),
                 Ok(Report::Failed { cause, remedy }) => return Err(Error::target(cause, remedy)),
                 Ok(report) => {
-                    if let Report::Tie(tie) = report {
-                        self.latest_tie = Some(tie);
+                    if let Report::ClockSync(sync) = report {
+                        self.latest_sync = Some(sync);
                     }
                     on_report(Some(report))?;
                 }

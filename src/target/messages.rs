@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::{Finding, SensorChoice, Workload};
 use crate::signal::{
-    Channel, ClockTie, Diagnostic, Diagnostics, Error, Event, EventDetails, Result, Stream,
+    Channel, ClockSync, Diagnostic, Diagnostics, Error, Event, EventDetails, Result, Stream,
 };
 
 /// Raised whenever a message changes meaning. Host and agent must have the same.
@@ -195,7 +195,8 @@ pub enum Report {
     Findings(Vec<Finding>),
     Events(Vec<Event>),
     Readings(Readings),
-    Tie(ClockTie),
+    #[serde(rename = "tie")]
+    ClockSync(ClockSync),
     Warning(Diagnostic),
     /// The request is done. A schedule ended at this time on the target's clock.
     Done {

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::Report;
-use crate::signal::{ClockTie, Diagnostic, Error, ErrorKind, Event, Result};
+use crate::signal::{ClockSync, Diagnostic, Error, ErrorKind, Event, Result};
 
 #[derive(Debug)]
 struct Limit {
@@ -37,8 +37,8 @@ impl Stage {
         self.report(Report::Events(events));
     }
 
-    pub fn tie(&self, tie: ClockTie) {
-        self.report(Report::Tie(tie));
+    pub fn sync(&self, sync: ClockSync) {
+        self.report(Report::ClockSync(sync));
     }
 
     pub fn warn(&self, warning: Diagnostic) {

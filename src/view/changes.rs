@@ -2,7 +2,7 @@
 
 use super::models::Sheet;
 use crate::jobs::{Change, Comparison, Verdict};
-use crate::signal::numbers::{quantity, with_doubt};
+use crate::signal::numbers::{quantity, with_u95};
 
 impl Comparison {
     /// Its first two columns are text.
@@ -20,7 +20,7 @@ impl Comparison {
                 it.verdict.name().to_owned(),
                 joules(it.before_j),
                 joules(it.after_j),
-                format!("{sign}{}", with_doubt(it.change_pct, it.u95_pct, 1.0)),
+                format!("{sign}{}", with_u95(it.change_pct, it.u95_pct, 1.0)),
                 it.duration_change_pct.map_or("-".to_owned(), |it| format!("{it:+.2}")),
             ]
         };

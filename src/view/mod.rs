@@ -16,7 +16,7 @@ pub use viewer::{
 };
 
 pub use crate::analysis::align::evidence::{
-    Evidence, Landmark, Mark, MarkKind, Overlay, Seen, StreamTie,
+    Evidence, Landmark, Mark, MarkKind, Overlay, Seen, StreamSync,
 };
 pub use crate::analysis::density::Density;
 pub use crate::analysis::pipeline::analyze::inspect;

@@ -5,7 +5,7 @@ use crate::jobs::model::{
     Score, Selection,
 };
 pub use crate::model::tables::sheet::{Sheet, errors, percent, workloads};
-use crate::signal::numbers::{quantity, significant, with_doubt};
+use crate::signal::numbers::{quantity, significant, with_u95};
 
 fn pairs(
     headings: [&'static str; 2],
@@ -34,7 +34,7 @@ impl FitReport {
             ("  as a geometric mean over workloads", self.held_out.map(|it| it.geomean_pct)),
             ("  of `mlr`, leaving out one at a time", self.mape_mlr_pct),
             ("  of a constant", self.mape_constant_pct),
-            ("on unseen stretches of the training workloads", self.mape_unseen_rows_pct),
+            ("on unseen intervals of the training workloads", self.mape_unseen_rows_pct),
             ("in sample, which flatters", Some(self.mape_fit_pct)),
             ("of the raw built-in sensor", self.mape_sensor_pct),
             ("the reference's own u95", self.reference_u95_pct),
@@ -123,7 +123,7 @@ impl Predictions {
         let row = |row: usize| {
             vec![
                 self.workloads[row].clone(),
-                with_doubt(self.power_w[row], self.u95_w[row], 1.0),
+                with_u95(self.power_w[row], self.u95_w[row], 1.0),
                 self.outside[row].join(", "),
             ]
         };
@@ -203,10 +203,7 @@ impl KernelFeatures {
         });
         let share = |it: Option<f64>| Some(percent(it.map(|it| 100.0 * it)));
         let rows = [
-            (
-                "predicted power [W]",
-                self.power_w.map(|_| with_doubt(self.power_w, self.u95_w, 1.0)),
-            ),
+            ("predicted power [W]", self.power_w.map(|_| with_u95(self.power_w, self.u95_w, 1.0))),
             ("  the model's held-out error", self.power_w.map(|_| percent(self.mape_held_out_pct))),
             ("kernel", Some(it.kernel.clone())),
             ("occupancy", share(it.occupancy)),

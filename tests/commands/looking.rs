@@ -117,10 +117,10 @@ fn bands_hold_every_spike_in_its_place_at_every_zoom() {
         let (column_s, row) =
             (width_s / columns as f64, |time_s: f64| (time_s * 1e3).round() as usize);
         // With no time to read, the bands may be wider, and never narrower.
-        for patience_s in [0, 600] {
+        for timeout_s in [0, 600] {
             let picture =
-                viewer.picture(&request, Instant::now() + Duration::from_secs(patience_s)).unwrap();
-            assert!(patience_s == 0 || picture.unread == 0);
+                viewer.picture(&request, Instant::now() + Duration::from_secs(timeout_s)).unwrap();
+            assert!(timeout_s == 0 || picture.unread == 0);
             for pair in picture.lanes[0]
                 .bands
                 .windows(2)
@@ -133,7 +133,7 @@ fn bands_hold_every_spike_in_its_place_at_every_zoom() {
                 let drawn = pair[0].values;
                 assert!(drawn.min <= low && high <= drawn.max, "{request:?}");
                 assert!(!drawn.is_exact || (drawn.min, drawn.max) == (low, high), "{request:?}");
-                assert!(patience_s == 0 || drawn.is_exact);
+                assert!(timeout_s == 0 || drawn.is_exact);
                 assert!(pair[1].time_s - pair[0].time_s <= 2.0 * column_s + 2e-3);
             }
         }

@@ -102,9 +102,9 @@ impl App {
     }
 
     pub(crate) fn guard_closing(&mut self, ctx: &Context) {
-        let has_doubt = self.workspace.is_recording() || !self.unsaved().is_empty();
+        let has_u95 = self.workspace.is_recording() || !self.unsaved().is_empty();
         let is_asked = ctx.input(|input| input.viewport().close_requested());
-        if is_asked && has_doubt && self.shell.closing != Closing::Agreed {
+        if is_asked && has_u95 && self.shell.closing != Closing::Agreed {
             ctx.send_viewport_cmd(ViewportCommand::CancelClose);
             ctx.send_viewport_cmd(ViewportCommand::Minimized(false));
             self.shell.closing = Closing::Asking;

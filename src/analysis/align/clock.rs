@@ -209,7 +209,7 @@ impl ClockMap {
         self.rate_stderr.map(|_| 1.0 / (1.0 + self.rate) - 1.0)
     }
 
-    /// Wander counts too: another stretch of the same clocks would give another mean rate.
+    /// Wander counts too: another interval of the same clocks would give another mean rate.
     pub fn drift_u95(&self) -> Option<f64> {
         let from_wander = match self.wander_s.as_slice() {
             [first, .., last] => 2.0 * self.wander_range_s() / (last.0 - first.0),

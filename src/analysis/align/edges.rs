@@ -14,7 +14,7 @@ use crate::signal::{Result, seconds_between};
 /// Samples that a kernel or a pause must last to show as one.
 const MIN_SAMPLES: f64 = 4.0;
 
-/// The longest stretch on each side of an edge that is compared, unless the meter is slower.
+/// The longest interval on each side of an edge that is compared, unless the meter is slower.
 /// It is shorter than a card's boost delay, whose step would otherwise blur the edge.
 const MAX_SIDE_S: f64 = 0.05;
 
@@ -199,7 +199,7 @@ impl Ends<'_> {
         let before_w = trace.bin_means_w(start_s - self.side_s, self.side_s / 4.0, 3)?;
         let idle_before_w = before_w.into_iter().fold(f64::NAN, f64::min);
         let busy_w = trace.mean_w(start_s, end_s)?;
-        // The card may go on to work that no event lists, so idle is the lowest stretch in reach.
+        // The card may go on to work that no event lists, so idle is the lowest interval in reach.
         let after_w = trace.bin_means_w(end_s, reach_s / 4.0, 4)?;
         let lowest = (1..4).min_by(|&a, &b| after_w[a].total_cmp(&after_w[b])).unwrap_or(3);
         let (idle_after_w, reach_s) = (after_w[lowest], reach_s * (lowest + 1) as f64 / 4.0);
@@ -293,7 +293,7 @@ pub(super) fn place(search: &Search<'_>) -> Result<Placement, Stop> {
         rough_offset_s: search.rough_offset_s,
     };
     let ends = Ends { trace, side_s, tolerance_s };
-    let fit = matcher.best(&search.attempt, |fit: &Fit| {
+    let fit = matcher.best(&search.near_miss, |fit: &Fit| {
         let (first_target_s, first_trace_s) = matcher.times_s(fit)[0];
         let offset_s = seconds_between(search.timeline.origin_ns, trace.origin_ns) + first_trace_s
             - first_target_s;

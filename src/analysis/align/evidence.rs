@@ -11,7 +11,7 @@ use crate::analysis::density::{Density, extent};
 use crate::analysis::power::Power;
 use crate::analysis::stats::{known, median, spread};
 use crate::signal::{
-    ClockTie, Contents, Control, Event, KERNEL, MARKER, REGION, Result, SETUP, TRACED, to_ns,
+    ClockSync, Contents, Control, Event, KERNEL, MARKER, REGION, Result, SETUP, TRACED, to_ns,
 };
 
 const COLUMNS: usize = 440;
@@ -102,7 +102,7 @@ pub struct Overlay {
 
 /// Two moments of another stream, each as its own time and the power stream's.
 #[derive(Debug, Clone, Copy)]
-pub struct StreamTie {
+pub struct StreamSync {
     pub stream: usize,
     pub moments: [(i64, f64); 2],
 }
@@ -118,9 +118,9 @@ pub struct Evidence {
     pub overlays: Vec<Overlay>,
     /// After a refusal, every place that looks like a landmark.
     pub look_alikes_s: Vec<f64>,
-    pub ties: Vec<StreamTie>,
+    pub syncs: Vec<StreamSync>,
     /// The powers that were summed, each with the map from the target's clock to its own.
-    pub(crate) aligned: Vec<(Power, Vec<ClockTie>)>,
+    pub(crate) aligned: Vec<(Power, Vec<ClockSync>)>,
 }
 
 /// Landmarks of one shape, by their places among all.
@@ -258,9 +258,9 @@ impl Evidence {
     ) -> Result<()> {
         let power = alignments[0].main().0.power;
         self.power = Some((power.stream, power.address.clone()));
-        self.tie(contents, alignments, timeline);
+        self.sync(contents, alignments, timeline);
         self.aligned =
-            alignments.iter().map(|it| (it.main().0.power.clone(), it.ties(timeline))).collect();
+            alignments.iter().map(|it| (it.main().0.power.clone(), it.syncs(timeline))).collect();
         self.show(&alignments[0], timeline, inner, on, control)
     }
 
@@ -274,8 +274,8 @@ impl Evidence {
     ) -> Result<()> {
         (self.power, self.is_refused) = (Some((power.stream, power.address.clone())), true);
         self.look_alikes_s.clone_from(&unaligned.look_alikes_s);
-        let show = |attempt| self.show(attempt, timeline, std::iter::empty(), on, control);
-        unaligned.attempt.as_ref().map_or(Ok(()), show)
+        let show = |near_miss| self.show(near_miss, timeline, std::iter::empty(), on, control);
+        unaligned.near_miss.as_ref().map_or(Ok(()), show)
     }
 
     fn show<'a>(
@@ -304,7 +304,7 @@ impl Evidence {
     }
 
     /// Places every stream that was aligned too, or that the target stamped.
-    fn tie(&mut self, contents: &Contents, alignments: &[Alignment<'_>], timeline: &Timeline<'_>) {
+    fn sync(&mut self, contents: &Contents, alignments: &[Alignment<'_>], timeline: &Timeline<'_>) {
         let end_s = timeline.events.iter().map(|timed| timed.end_s).fold(1.0, f64::max);
         let on_trace_s = |it: &Alignment<'_>, target_s: f64| it.main().1.clock.to_trace_s(target_s);
         for stream in 0..contents.streams.len() {
@@ -312,12 +312,13 @@ impl Evidence {
             let own_ns = |target_s: f64| match aligned {
                 Some(it) => Some(it.main().0.origin_ns + to_ns(on_trace_s(it, target_s))),
                 None => contents
-                    .ties_to(stream)
-                    .map(|ties| ties.to_host_ns(timeline.origin_ns + to_ns(target_s))),
+                    .syncs_to(stream)
+                    .map(|syncs| syncs.to_host_ns(timeline.origin_ns + to_ns(target_s))),
             };
             let moment = |target_s| Some((own_ns(target_s)?, on_trace_s(&alignments[0], target_s)));
             let moments = moment(0.0).zip(moment(end_s));
-            self.ties.extend(moments.map(|moments| StreamTie { stream, moments: moments.into() }));
+            self.syncs
+                .extend(moments.map(|moments| StreamSync { stream, moments: moments.into() }));
         }
     }
 }

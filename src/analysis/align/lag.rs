@@ -8,8 +8,8 @@ use crate::analysis::stats::Plane;
 pub struct Lagged<'a> {
     shape: &'a Shape,
     time_constant_s: f64,
-    /// Where each stretch starts and what it settles to: the lead, each chip, and the trail.
-    stretches: Vec<[[f64; 3]; 2]>,
+    /// Where each interval starts and what it settles to: the lead, each chip, and the trail.
+    intervals: Vec<[[f64; 3]; 2]>,
 }
 
 fn settled([from, to]: [[f64; 3]; 2], left: f64) -> [f64; 3] {
@@ -19,11 +19,11 @@ fn settled([from, to]: [[f64; 3]; 2], left: f64) -> [f64; 3] {
 impl<'a> Lagged<'a> {
     pub fn new(shape: &'a Shape, time_constant_s: f64) -> Self {
         let mut response =
-            Self { shape, time_constant_s, stretches: vec![[[0.0, 0.0, 1.0], [0.0; 3]]] };
+            Self { shape, time_constant_s, intervals: vec![[[0.0, 0.0, 1.0], [0.0; 3]]] };
         let inputs = shape.chips.iter().map(|&high| [f64::from(u8::from(high)), 1.0, 0.0]);
         for (before, input) in inputs.chain([[0.0; 3]]).enumerate() {
             let left = response.left(if before == 0 { shape.lead_s } else { shape.chip_s });
-            response.stretches.push([settled(response.stretches[before], left), input]);
+            response.intervals.push([settled(response.intervals[before], left), input]);
         }
         response
     }
@@ -32,9 +32,9 @@ impl<'a> Lagged<'a> {
         (-after_s.max(0.0) / self.time_constant_s).exp()
     }
 
-    /// A time's stretch, and how long that has lasted.
+    /// A time's interval, and how long that has lasted.
     #[inline]
-    fn stretch_at(&self, time_s: f64) -> (usize, f64) {
+    fn interval_at(&self, time_s: f64) -> (usize, f64) {
         if time_s < 0.0 {
             return (0, time_s + self.shape.lead_s);
         }
@@ -43,22 +43,22 @@ impl<'a> Lagged<'a> {
     }
 
     pub fn at(&self, time_s: f64) -> [f64; 3] {
-        let (stretch, since_s) = self.stretch_at(time_s);
-        settled(self.stretches[stretch], self.left(since_s))
+        let (interval, since_s) = self.interval_at(time_s);
+        settled(self.intervals[interval], self.left(since_s))
     }
 
     /// Fits it to cells of a time, watts and a weight, in order of time, for any shift. Within a
-    /// stretch, what is left at one cell follows from the one before, whatever the shift.
+    /// interval, what is left at one cell follows from the one before, whatever the shift.
     pub fn fitter(&self, cells: &[[f64; 3]]) -> impl Fn(f64) -> Plane<3> {
         let steps = cells.windows(2).map(|pair| self.left(pair[1][0] - pair[0][0]));
         let steps = Vec::from_iter([1.0].into_iter().chain(steps));
         move |shift_s| {
             let (mut fading, mut left) = (None, 1.0);
             Plane::fit(cells.iter().zip(&steps).map(|(&[time_s, watts, weight], step)| {
-                let (stretch, since_s) = self.stretch_at(time_s - shift_s);
-                left = if fading == Some(stretch) { left * step } else { self.left(since_s) };
-                fading = (since_s >= 0.0).then_some(stretch);
-                (settled(self.stretches[stretch], left), watts, weight)
+                let (interval, since_s) = self.interval_at(time_s - shift_s);
+                left = if fading == Some(interval) { left * step } else { self.left(since_s) };
+                fading = (since_s >= 0.0).then_some(interval);
+                (settled(self.intervals[interval], left), watts, weight)
             }))
         }
     }

@@ -135,7 +135,7 @@ fn acquire(search: &Search<'_>, shape: &Shape, centres_s: &[f64]) -> Result<Cloc
             tolerance_s: shape.chip_s / 2.0,
             rough_offset_s: search.rough_offset_s,
         };
-        let fit = matcher.best(&search.attempt, |_| Ok(true))?;
+        let fit = matcher.best(&search.near_miss, |_| Ok(true))?;
         let correlation: f64 = fit.pairs.iter().map(|&(_, peak)| peaks[peak].correlation).sum();
         Ok::<_, Stop>((matcher.times_s(&fit), correlation))
     };

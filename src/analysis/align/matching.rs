@@ -10,7 +10,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::{Attempt, MAX_DRIFT, Refusal, SPAN_UNCERTAINTY_S, Stop};
+use super::{MAX_DRIFT, NearMiss, Refusal, SPAN_UNCERTAINTY_S, Stop};
 use crate::analysis::stats::spread;
 use crate::signal::Result;
 
@@ -166,11 +166,11 @@ impl Matcher<'_> {
         &self,
         mut tracker: Tracker,
         mut order: impl Iterator<Item = usize> + Clone,
-        patience: isize,
+        timeout: isize,
         fit: &mut Fit,
     ) {
         let mut deficit = 0;
-        while let Some(landmark) = order.next().filter(|_| deficit < patience) {
+        while let Some(landmark) = order.next().filter(|_| deficit < timeout) {
             tracker.advance(self.landmarks_s[landmark]);
             let predicted_s = tracker.target_s + tracker.offset_s;
             let gate_s = self.tolerance_s + GATE_SIGMAS * tracker.covariance[0].max(0.0).sqrt();
@@ -185,7 +185,7 @@ impl Matcher<'_> {
             // After a long pause several may be in reach; only the next landmarks can tell which.
             let chosen = match near.len() {
                 0 | 1 => near.clone().next(),
-                _ if patience <= CLOSE_SCORE => None,
+                _ if timeout <= CLOSE_SCORE => None,
                 _ => {
                     let ahead: Vec<usize> = order.clone().take(TRIAL_LENGTH).collect();
                     let trial = |candidate: usize| {
@@ -216,7 +216,7 @@ impl Matcher<'_> {
             }
         }
         // Giving up must not spare a fit the misses that it had coming.
-        if deficit >= patience && patience > CLOSE_SCORE {
+        if deficit >= timeout && timeout > CLOSE_SCORE {
             let offset_s = tracker.offset_s;
             fit.missed += order
                 .filter(|&landmark| self.is_visible(self.landmarks_s[landmark] + offset_s))
@@ -225,14 +225,14 @@ impl Matcher<'_> {
     }
 
     /// Follows a hypothesis for up to `reach` landmarks each way.
-    fn follow(&self, seed: (usize, usize), reach: usize, patience: isize, fit: &mut Fit) {
+    fn follow(&self, seed: (usize, usize), reach: usize, timeout: isize, fit: &mut Fit) {
         fit.pairs.clear();
         fit.missed = 0;
         let tracker = self.seed(seed.0, seed.1);
-        self.walk(tracker, (0..seed.0).rev().take(reach), patience, fit);
+        self.walk(tracker, (0..seed.0).rev().take(reach), timeout, fit);
         fit.pairs.reverse();
         fit.pairs.push(seed);
-        self.walk(tracker, (seed.0 + 1..self.landmarks_s.len()).take(reach), patience, fit);
+        self.walk(tracker, (seed.0 + 1..self.landmarks_s.len()).take(reach), timeout, fit);
     }
 
     /// The landmarks that could fall among the candidates at this offset, give or take `slack_s`.
@@ -288,7 +288,7 @@ impl Matcher<'_> {
     /// longest fit, unless it has a longer one.
     pub fn best(
         &self,
-        attempt: &RefCell<Attempt>,
+        near_miss: &RefCell<NearMiss>,
         mut bears_out: impl FnMut(&Fit) -> Result<bool>,
     ) -> Result<Fit, Stop> {
         let (mut longest, mut steps, mut rejected_score) = (Fit::default(), 0, None);
@@ -321,9 +321,9 @@ impl Matcher<'_> {
             }
         }
         let found = longest.pairs.len();
-        if attempt.borrow().pairs.len() < found.max(1) {
+        if near_miss.borrow().pairs.len() < found.max(1) {
             let (landmarks_s, candidates_s) = (self.landmarks_s.into(), self.candidates_s.into());
-            attempt.replace(Attempt { landmarks_s, candidates_s, pairs: longest.pairs });
+            near_miss.replace(NearMiss { landmarks_s, candidates_s, pairs: longest.pairs });
         }
         // If the fit with the best spacing fails on other evidence, the runner-up is no answer.
         match fits.split_first().filter(|(best, _)| Some(best.score()) >= rejected_score) {

@@ -5,21 +5,21 @@
 //! which the target's timestamps fit that list, `markers` and `edges` time each landmark finely,
 //! and `clock` fits the map between the two clocks.
 
-mod attempt;
+mod attempts;
 mod clock;
 mod edges;
 pub mod evidence;
 mod lag;
 mod markers;
 mod matching;
+mod near_miss;
 mod refusal;
 mod response;
 mod scan;
-mod sittings;
+mod synced;
 mod template;
 #[cfg(test)]
 mod tests;
-mod tied;
 
 pub use clock::{ClockMap, MAX_DRIFT};
 pub use edges::identifies_run;
@@ -31,10 +31,10 @@ use std::cell::RefCell;
 
 use serde::Serialize;
 
-use self::attempt::Attempt;
+use self::near_miss::NearMiss;
 use super::trace::Trace;
 use crate::signal::{
-    ClockTie, Code, Control, Diagnostics, Error, Event, KERNEL, MARKER, RESUME, Result, SETUP,
+    ClockSync, Code, Control, Diagnostics, Error, Event, KERNEL, MARKER, RESUME, Result, SETUP,
     seconds_between, to_ns,
 };
 
@@ -177,7 +177,7 @@ struct Search<'a> {
     timeline: &'a Timeline<'a>,
     /// The trace's time minus the target's, where another span has shown it roughly.
     rough_offset_s: Option<f64>,
-    attempt: RefCell<Attempt>,
+    near_miss: RefCell<NearMiss>,
     control: &'a Control,
 }
 
@@ -204,7 +204,7 @@ impl Search<'_> {
         let placement = match on {
             AlignOn::Markers => markers::place(self),
             AlignOn::Edges => edges::place(self),
-            AlignOn::Clock => tied::place(self).map_err(Stop::Failed),
+            AlignOn::Clock => synced::place(self).map_err(Stop::Failed),
         };
         self.trace.release();
         let placement = placement?;
@@ -225,13 +225,13 @@ pub struct Alignment<'a> {
 /// Why there is no alignment and, if it was refused, the nearest thing to one.
 pub struct Unaligned<'a> {
     pub error: Error,
-    pub attempt: Option<Alignment<'a>>,
+    pub near_miss: Option<Alignment<'a>>,
     pub look_alikes_s: Vec<f64>,
 }
 
 impl From<Error> for Box<Unaligned<'_>> {
     fn from(error: Error) -> Self {
-        Self::new(Unaligned { error, attempt: None, look_alikes_s: Vec::new() })
+        Self::new(Unaligned { error, near_miss: None, look_alikes_s: Vec::new() })
     }
 }
 
@@ -245,7 +245,7 @@ impl<'a> Alignment<'a> {
         control: &Control,
     ) -> Result<Self, Box<Unaligned<'a>>> {
         if !timeline.resumes.is_empty() && on != AlignOn::Clock {
-            return sittings::align(traces, timeline, on, diagnostics, control);
+            return attempts::align(traces, timeline, on, diagnostics, control);
         }
         let length_s = |span: &usize| traces[*span].end_s - traces[*span].start_s;
         let longest = (0..traces.len()).max_by(|a, b| length_s(a).total_cmp(&length_s(b)));
@@ -260,22 +260,22 @@ impl<'a> Alignment<'a> {
             trace: &traces[span],
             timeline,
             rough_offset_s,
-            attempt: RefCell::default(),
+            near_miss: RefCell::default(),
             control,
         };
         let first = search(longest, None);
-        let main = match (first.run(on), first.attempt.into_inner()) {
+        let main = match (first.run(on), first.near_miss.into_inner()) {
             (Ok(placement), _) => placement,
             (Err(Stop::Failed(error)), _) => return Err(error.into()),
             (Err(Stop::Refused(refusal)), nearest) => {
                 let trace = traces.swap_remove(longest);
                 let error = refusal.explain(&trace, on)?;
                 let placement = nearest.placement(&trace);
-                let attempt =
+                let near_miss =
                     placement.map(|it| Self { spans: vec![(trace, Some(it))], longest: 0 });
                 return Err(Box::new(Unaligned {
                     error,
-                    attempt,
+                    near_miss,
                     look_alikes_s: nearest.candidates_s,
                 }));
             }
@@ -324,14 +324,14 @@ impl<'a> Alignment<'a> {
     }
 
     /// The target's time and the stream's own at each event, and at the ends of the recording.
-    pub fn ties(&self, timeline: &Timeline<'_>) -> Vec<ClockTie> {
+    pub fn syncs(&self, timeline: &Timeline<'_>) -> Vec<ClockSync> {
         let ends_s = self.placed().flat_map(|(trace, placement)| {
             [trace.start_s, trace.end_s].map(|it| it - placement.clock.to_trace_s(0.0))
         });
         let events_s = timeline.events.iter().flat_map(|it| [it.start_s, it.end_s]);
-        let tie = |target_s: f64| {
+        let sync = |target_s: f64| {
             let (trace, placement) = self.span_at(target_s);
-            ClockTie {
+            ClockSync {
                 device_ns: timeline.origin_ns.saturating_add(to_ns(target_s)),
                 host_ns: trace
                     .origin_ns
@@ -339,7 +339,7 @@ impl<'a> Alignment<'a> {
                 error_ns: 0,
             }
         };
-        ClockTie::in_order(events_s.chain(ends_s).map(tie).collect())
+        ClockSync::in_order(events_s.chain(ends_s).map(sync).collect())
     }
 
     /// What the spans together show of each landmark.

@@ -140,7 +140,7 @@ impl Refusal {
                 format!("{same_run}, and that the trace's sample rate is right"),
             ),
         };
-        let remedy = match trace.ties() {
+        let remedy = match trace.syncs() {
             Some(_) => "the card's own sensor needs slow markers, with chips of four of its \
                         updates and no other work on the card; --align clock does without them"
                 .to_owned(),

@@ -61,7 +61,7 @@ pub fn response(
         return Ok(None);
     }
     let search =
-        Search { trace, timeline, rough_offset_s: None, attempt: Default::default(), control };
+        Search { trace, timeline, rough_offset_s: None, near_miss: Default::default(), control };
     let starts_s = Vec::from_iter(windows.iter().map(|window| window.start_s));
     let (time_constant_s, shift_s) = zoom_in(&search, shape, &starts_s, template.time_constant_s)?;
     Ok(Some((template.shift_s + shift_s, time_constant_s)))

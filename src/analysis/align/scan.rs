@@ -8,9 +8,9 @@ use crate::analysis::parallel::along;
 use crate::analysis::trace::Trace;
 use crate::signal::Result;
 
-/// A stretch's sums stay in the processor's cache. After each round, time that was not recorded is
+/// An interval's sums stay in the processor's cache. After each round, time that was not recorded is
 /// passed over.
-const STRETCH_BINS: usize = 1 << 13;
+const INTERVAL_BINS: usize = 1 << 13;
 const ROUND_BINS: usize = 1 << 20;
 
 /// Correlations this close do not tell a peak from its echo.
@@ -185,28 +185,28 @@ fn over<'a>(running: &'a [f64], bins: &Range<usize>) -> impl Iterator<Item = f64
     running[bins.end..].iter().zip(&running[bins.start..]).map(|(end, start)| end - start)
 }
 
-/// What one stretch of the trace shows.
+/// What one interval of the trace shows.
 #[derive(Default)]
-struct Stretch {
+struct Interval {
     /// Each with whether it is upright.
     peaks: Vec<(Peak, bool)>,
     visible_s: Vec<Range<f64>>,
 }
 
-fn scan_stretch(
+fn scan_interval(
     trace: &Trace<'_>,
     template: &BinaryTemplate,
     from_s: f64,
     positions: usize,
-) -> Result<Stretch> {
+) -> Result<Interval> {
     let means_w = trace.bin_means_w(from_s, template.bin_s, positions + template.bins + 1)?;
-    let (likeness, mut stretch) = (Likeness::new(&means_w, template), Stretch::default());
+    let (likeness, mut interval) = (Likeness::new(&means_w, template), Interval::default());
     let time_s =
         |position: usize| from_s + (position + 1 + template.origin) as f64 * template.bin_s;
     let mut first = 0;
     for visible in likeness.products[1..=positions].split(|product| product.is_nan()) {
         if !visible.is_empty() {
-            stretch.visible_s.push(time_s(first)..time_s(first + visible.len() - 1));
+            interval.visible_s.push(time_s(first)..time_s(first + visible.len() - 1));
         }
         first += visible.len() + 1;
     }
@@ -219,10 +219,10 @@ fn scan_stretch(
             let time_s =
                 time_s + template.bin_s * 0.5 * (before - after) / (before - 2.0 * top + after);
             let peak = Peak { time_s, correlation: top, height_w: height_w.abs() };
-            stretch.peaks.push((peak, correlation > 0.0));
+            interval.peaks.push((peak, correlation > 0.0));
         }
     }
-    Ok(stretch)
+    Ok(interval)
 }
 
 /// `expected` is the number of landmarks, which bounds how many look-alikes are kept.
@@ -244,16 +244,16 @@ pub fn scan(search: &Search<'_>, template: &BinaryTemplate, expected: usize) -> 
         let done = (from_s - trace.start_s) / (trace.end_s - trace.start_s);
         search.control.step("aligning", (done * 1000.0) as usize, 1000)?;
         let positions = ROUND_BINS.min(((trace.end_s - from_s) / template.bin_s) as usize + 1);
-        let firsts = Vec::from_iter((0..positions).step_by(STRETCH_BINS));
-        let stretches = along(&firsts, "aligning", &search.control.quiet(), |&first| {
+        let firsts = Vec::from_iter((0..positions).step_by(INTERVAL_BINS));
+        let intervals = along(&firsts, "aligning", &search.control.quiet(), |&first| {
             let start_s = from_s + first as f64 * template.bin_s;
-            scan_stretch(trace, template, start_s, STRETCH_BINS.min(positions - first))
+            scan_interval(trace, template, start_s, INTERVAL_BINS.min(positions - first))
         })?;
-        for stretch in stretches {
-            for (peak, is_upright) in stretch.peaks {
+        for interval in intervals {
+            for (peak, is_upright) in interval.peaks {
                 if is_upright { upright.add(peak) } else { inverted.add(peak) }
             }
-            for more_s in stretch.visible_s {
+            for more_s in interval.visible_s {
                 match visible_s.last_mut().filter(|it| more_s.start - it.end < 1.5 * template.bin_s)
                 {
                     Some(visible) => visible.end = more_s.end,

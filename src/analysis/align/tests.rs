@@ -21,7 +21,7 @@ fn place(recording: &Recording, run: &Run, on: AlignOn) -> Result<Placement, Ref
         trace: &Trace::spans(recording, &power).unwrap()[0],
         timeline: &Timeline::new(&run.events),
         rough_offset_s: None,
-        attempt: RefCell::default(),
+        near_miss: RefCell::default(),
         control: &Control::default(),
     };
     search.run(on).map_err(|stop| match stop {
@@ -130,7 +130,7 @@ fn the_scan_finds_each_marker_within_a_bin_and_drops_its_echoes() {
         trace: &Trace::spans(&recording, &power).unwrap()[0],
         timeline: &timeline,
         rough_offset_s: None,
-        attempt: RefCell::default(),
+        near_miss: RefCell::default(),
         control: &Control::default(),
     };
     let (bin_s, high) = (Run::CHIP_S / 4.0, vec![4..16, 24..28]);

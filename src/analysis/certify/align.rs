@@ -58,7 +58,7 @@ pub struct Aligned {
     pub correlation: f64,
     /// The time that the two share.
     pub overlap_s: f64,
-    /// The slower power's fresh values in that time.
+    /// The slower power's updates in that time.
     pub observations: usize,
     /// Reasons for caution.
     pub warnings: Vec<String>,

@@ -171,41 +171,45 @@ impl Certified {
         })
     }
 
-    /// The corrected sensor over a stretch of its own clock, with the raw energy beside it.
+    /// The corrected sensor over an interval of its own clock, with the raw energy beside it.
     pub fn meter<'a>(
         &self,
         capture: &'a Capture,
-        stretch_ns: (i64, i64),
+        interval_ns: (i64, i64),
         pad_s: f64,
         diagnostics: &mut Diagnostics,
     ) -> Result<Meter<'a>> {
         let series = |(stream, channel)| Series { source: capture, stream, channel };
         let Meter { channel: raw, whole: raw_whole, .. } =
-            Meter::new(series(self.raw), None, stretch_ns, 0.0)?;
-        let mut meter =
-            Meter::new(series((self.stream, 0)), Some(self.correction.clone()), stretch_ns, pad_s)?;
+            Meter::new(series(self.raw), None, interval_ns, 0.0)?;
+        let mut meter = Meter::new(
+            series((self.stream, 0)),
+            Some(self.correction.clone()),
+            interval_ns,
+            pad_s,
+        )?;
         let channel = &mut meter.channel;
         (channel.counter, channel.poll_hz, channel.fresh_hz) =
             (raw.counter, raw.poll_hz, raw.fresh_hz);
         meter.set_whole(raw_whole.and_then(|raw| {
             meter.whole.clone().map(|whole| Integrated { raw_j: Some(raw.energy_j), ..whole })
         }));
-        self.correction.warn_of_readings(stretch_ns.0, stretch_ns.1, diagnostics);
+        self.correction.warn_of_readings(interval_ns.0, interval_ns.1, diagnostics);
         Ok(meter)
     }
 
     pub fn over(
         &self,
         capture: &Capture,
-        stretch_ns: (i64, i64),
+        interval_ns: (i64, i64),
         diagnostics: &mut Diagnostics,
     ) -> Result<CorrectedSensor> {
-        let channel = self.meter(capture, stretch_ns, 0.0, diagnostics)?.channel;
-        let (duration_s, energy) = (seconds_between(stretch_ns.0, stretch_ns.1), channel.energy);
+        let channel = self.meter(capture, interval_ns, 0.0, diagnostics)?.channel;
+        let (duration_s, energy) = (seconds_between(interval_ns.0, interval_ns.1), channel.energy);
         Ok(CorrectedSensor {
             name: channel.name,
             covers: self.certificate.reference.as_ref().map(|it| it.covers.clone()),
-            from_s: seconds_between(0, stretch_ns.0),
+            from_s: seconds_between(0, interval_ns.0),
             duration_s,
             raw_energy_j: energy.raw_energy_j,
             energy_j: energy.energy_j,

@@ -1,4 +1,4 @@
-//! From an address to a sensor's readings and identity, or to a reference and its doubts.
+//! From an address to a sensor's readings and identity, or to a reference and its uncertainty.
 
 use serde_json::Value;
 

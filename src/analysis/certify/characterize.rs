@@ -218,7 +218,7 @@ fn of_capture(
     let (address, mut updates) = (series.address(), Updates::read(series)?);
     let mut certificate =
         SensorCertificate::new(channels::identity(capture, series)?, contents.simulated);
-    certificate.add_rhythm(&updates);
+    certificate.add_update_period(&updates);
     let clocks = Clocks {
         capture,
         sensor_stream: series.stream,
@@ -237,7 +237,7 @@ fn of_capture(
         if picture.is_none() {
             diagnostics.add(
                 Code::CertificateLimited,
-                "with no reference and no events, only the sensor's own rhythm is known",
+                "with no reference and no events, only the sensor's own update period is known",
             );
         }
         certificate.name_undetermined(Some(&updates));

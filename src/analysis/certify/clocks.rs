@@ -25,8 +25,8 @@ fn on_events(
     (time_ns, u95_s): Moment,
     control: &Control,
 ) -> Result<Option<Moment>> {
-    if let Some(ties) = capture.contents().ties_to(measured.stream) {
-        return Ok(Some((ties.to_device_ns(time_ns), u95_s)));
+    if let Some(syncs) = capture.contents().syncs_to(measured.stream) {
+        return Ok(Some((syncs.to_device_ns(time_ns), u95_s)));
     }
     let events = capture.events()?;
     let timeline = Timeline::new(&events);
@@ -98,8 +98,8 @@ impl Clocks<'_> {
             .measured
             .map_or(Ok(Some(seen)), |it| on_events(self.capture, it, seen, control))?;
         let Some((seen_ns, u95_s)) = seen else { return Ok(None) };
-        if let Some(ties) = self.capture.contents().ties_to(self.sensor_stream) {
-            return Ok(Some(age((ties.to_host_ns(seen_ns), u95_s))).filter(is_plausible));
+        if let Some(syncs) = self.capture.contents().syncs_to(self.sensor_stream) {
+            return Ok(Some(age((syncs.to_host_ns(seen_ns), u95_s))).filter(is_plausible));
         }
         let age = age((seen_ns, u95_s));
         let zones_s = QUARTER_HOUR_S * (age.value / QUARTER_HOUR_S).round();

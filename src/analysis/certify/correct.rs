@@ -25,7 +25,7 @@ pub struct SensorCorrect {
     pub from_s: Option<f64>,
     /// By default its last.
     pub to_s: Option<f64>,
-    /// Where to write the corrected power, a row per fresh value.
+    /// Where to write the corrected power, a row per update.
     pub csv: Option<PathBuf>,
     /// Whether to replace that file.
     pub force: bool,
@@ -131,7 +131,7 @@ pub fn sensor_correct(request: &SensorCorrect, control: &Control) -> Result<Corr
         ((series.stream, series.channel), series.address(), capture.extent_ns(series.stream)?);
     let (from_ns, until_ns) =
         (request.from_s.map_or(first_ns, to_ns), request.to_s.map_or(last_ns, to_ns));
-    let (stretch_ns, reach) = (
+    let (interval_ns, reach) = (
         (from_ns.max(first_ns), until_ns.min(last_ns)),
         format!(
             "{address} runs from {} s to {} s",
@@ -139,14 +139,14 @@ pub fn sensor_correct(request: &SensorCorrect, control: &Control) -> Result<Corr
             seconds_between(0, last_ns)
         ),
     );
-    if stretch_ns.0 >= stretch_ns.1
+    if interval_ns.0 >= interval_ns.1
         || [request.from_s, request.to_s].iter().flatten().any(|it| it.is_nan())
     {
         return Err(Error::input(
             format!("{reach}, and has nothing between those times"),
             "give times on its own axis, the earlier first",
         ));
-    } else if stretch_ns != (from_ns, until_ns) {
+    } else if interval_ns != (from_ns, until_ns) {
         diagnostics.add(
             Code::PartlyRecorded,
             format!("{reach}, so the figures cover only part of the time that was asked for"),
@@ -155,7 +155,7 @@ pub fn sensor_correct(request: &SensorCorrect, control: &Control) -> Result<Corr
     control.proceed("correcting")?;
     let certified = Certified::new(&mut capture, raw, certificate, &mut diagnostics)?;
     let (sensor, simulated) =
-        (certified.over(&capture, stretch_ns, &mut diagnostics)?, capture.contents().simulated);
+        (certified.over(&capture, interval_ns, &mut diagnostics)?, capture.contents().simulated);
     if let Some(why) = &sensor.missing {
         return Err(Error::input(
             format!("{address} has no energy: {why}"),
@@ -172,7 +172,7 @@ pub fn sensor_correct(request: &SensorCorrect, control: &Control) -> Result<Corr
     if let Some(path) = &request.csv {
         request.inputs().write_output(
             path,
-            table(&certified, stretch_ns, simulated).as_bytes(),
+            table(&certified, interval_ns, simulated).as_bytes(),
             request.force,
         )?;
     }

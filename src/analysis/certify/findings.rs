@@ -32,7 +32,7 @@ pub fn refuse_unlike(kind: Option<SensorKind>, sensor: &str, reference: &str) ->
 }
 
 impl SensorCertificate {
-    pub(crate) fn add_rhythm(&mut self, updates: &Updates) {
+    pub(crate) fn add_update_period(&mut self, updates: &Updates) {
         let figures = &mut self.figures;
         (figures.update_period_s, figures.update_period_u95_s) = Bounded::pair(updates.period);
         figures.quantisation_w = updates.quantum_w;

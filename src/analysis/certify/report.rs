@@ -52,7 +52,7 @@ pub struct SensorReport {
     pub held_out: Option<HeldOut>,
     /// For each figure that is absent, the run that would give it.
     pub undetermined: BTreeMap<String, String>,
-    /// The fresh values or rows that were fitted. A certificate's file does not keep this.
+    /// The updates or rows that were fitted. A certificate's file does not keep this.
     pub observations: Option<usize>,
     /// Those that were left out. Nor does it keep these.
     pub outliers: Vec<Outlier>,
@@ -106,7 +106,7 @@ impl SensorReport {
         }
     }
 
-    /// Each figure as a person reads it: its name, its value with its doubt, its unit, and what it
+    /// Each figure as a person reads it: its name, its value with its uncertainty, its unit, and what it
     /// would take.
     #[doc(hidden)]
     pub fn rows(&self) -> Vec<[String; 4]> {
@@ -126,8 +126,7 @@ impl SensorReport {
         Vec::from(rows.map(|(name, key, value, u95, unit)| {
             let factor =
                 [("ms", 1e-3), ("%", 1e-2)].iter().find(|it| it.0 == unit).map_or(1.0, |it| it.1);
-            let text =
-                crate::signal::numbers::with_doubt(value, u95.filter(|&it| it > 0.0), factor);
+            let text = crate::signal::numbers::with_u95(value, u95.filter(|&it| it > 0.0), factor);
             [
                 name.to_owned(),
                 text,

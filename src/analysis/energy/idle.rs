@@ -60,7 +60,7 @@ pub struct Level {
     pub stderr_w: f64,
 }
 
-/// The mean power of an idle stretch.
+/// The mean power of an idle interval.
 #[derive(Debug)]
 struct Pause {
     /// The position in the timeline of the event before it.
@@ -252,8 +252,8 @@ impl Idle {
             }
         });
         let alive_above_w: Vec<f64> = alive_above_w.collect();
-        for stretches in [&mut cold, &mut pauses] {
-            stretches.retain(|pause| {
+        for intervals in [&mut cold, &mut pauses] {
+            intervals.retain(|pause| {
                 pause.rails_w.iter().zip(&alive_above_w).all(|(watts, least_w)| watts > least_w)
             });
         }

@@ -1,7 +1,7 @@
 //! Finds the calls that ran before the card reached its working clocks.
 //!
 //! A call is compared with the late calls of the same kernel. In each burst of work, the unsettled
-//! calls are the opening stretch in which most differ, so a lone outlier later on is not one.
+//! calls are the opening interval in which most differ, so a lone outlier later on is not one.
 
 use std::collections::HashMap;
 

@@ -14,7 +14,7 @@ use crate::analysis::quantisation;
 use crate::analysis::trace::Trace;
 use crate::calibration::Drifts;
 use crate::signal::{
-    ClockTie, Code, Diagnostics, Error, ErrorKind, Event, MARKER, Result, Source, Summary,
+    ClockSync, Code, Diagnostics, Error, ErrorKind, Event, MARKER, Result, Source, Summary,
     seconds_between,
 };
 use crate::store::{Attachment, Capture};
@@ -78,7 +78,7 @@ fn markers(
 }
 
 fn clock(
-    ties: &[ClockTie],
+    syncs: &[ClockSync],
     alignment: &Alignment<'_>,
     timeline: &Timeline<'_>,
     on: AlignOn,
@@ -116,9 +116,9 @@ fn clock(
         u95_s: 1.96 * alignment.span_at(middle_s).1.clock.stderr_s(middle_s),
         residual_s: main.clock.observed_scatter_s(),
         time_constant_s: main.time_constant_s,
-        tie_error_s: ties
+        tie_error_s: syncs
             .iter()
-            .map(|tie| tie.error_ns)
+            .map(|sync| sync.error_ns)
             .max()
             .map(|error_ns| seconds_between(0, error_ns)),
     }
@@ -188,7 +188,7 @@ pub(crate) fn usual_alignment(
     timeline: &Timeline<'_>,
 ) -> AlignOn {
     let is_corrected = power.stream >= capture.stored_streams();
-    match capture.contents().ties_to(power.stream) {
+    match capture.contents().syncs_to(power.stream) {
         _ if timeline.assumed_clock_s.is_some() => AlignOn::Clock,
         Some(_) if is_corrected => AlignOn::Clock,
         _ if timeline.of_kind(MARKER).next().is_some() => AlignOn::Markers,
@@ -258,7 +258,7 @@ impl Job<'_> {
         }
         let budget = budget.unwrap_or_else(|| Budget::new(None));
         let markers = markers(&alignments[0], &timeline, on, diagnostics);
-        let clock = clock(&contents.ties, &alignments[0], &timeline, on, diagnostics);
+        let clock = clock(&contents.syncs, &alignments[0], &timeline, on, diagnostics);
         let energies = energy::measure(
             &PowerSource::aligned(&alignments, &timeline, diagnostics, control)?,
             &timeline,

@@ -9,7 +9,7 @@ use super::circuit::chosen_circuit;
 use super::corrected;
 use super::layers::{Layers, calls_of_regions};
 use super::states::add_states;
-use crate::analysis::align::evidence::{Evidence, StreamTie};
+use crate::analysis::align::evidence::{Evidence, StreamSync};
 use crate::analysis::align::{AlignOn, Timeline};
 use crate::analysis::certify::CorrectedSensor;
 use crate::analysis::certify::certified::Certified;
@@ -20,8 +20,8 @@ use crate::analysis::power::Power;
 use crate::analysis::sensors::Series;
 use crate::calibration::Circuit;
 use crate::signal::{
-    Code, Control, Diagnostics, Error, ErrorKind, Event, KERNEL, MARKER, REGION, Result, Source,
-    TRACED, Ties, to_ns,
+    ClockSyncs, Code, Control, Diagnostics, Error, ErrorKind, Event, KERNEL, MARKER, REGION,
+    Result, Source, TRACED, to_ns,
 };
 use crate::store::{Capture, Inputs};
 
@@ -217,7 +217,7 @@ pub fn inspect(
 /// the same name and clock, but begins later, so a tie says where the evidence's times count from.
 fn refer_to_stored_streams(evidence: &mut Evidence, capture: &Capture) -> Result<()> {
     let (stored, streams) = (capture.stored_streams(), &capture.contents().streams);
-    evidence.ties.retain(|tie| tie.stream < stored);
+    evidence.syncs.retain(|sync| sync.stream < stored);
     let Some((power, _)) = evidence.power.as_mut().filter(|power| power.0 >= stored) else {
         return Ok(());
     };
@@ -225,9 +225,9 @@ fn refer_to_stored_streams(evidence: &mut Evidence, capture: &Capture) -> Result
     let name = &streams[*power].name;
     let raw = streams.iter().take_while(|stream| stream.name != *name).count();
     *power = raw;
-    evidence.ties.retain(|tie| tie.stream != raw);
+    evidence.syncs.retain(|sync| sync.stream != raw);
     let moments = [0.0, 1.0].map(|at_s| (origin_ns.saturating_add(to_ns(at_s)), at_s));
-    evidence.ties.push(StreamTie { stream: raw, moments });
+    evidence.syncs.push(StreamSync { stream: raw, moments });
     Ok(())
 }
 
@@ -283,9 +283,9 @@ impl<'a> Job<'a> {
     fn whole(&self, powers: &[Power]) -> Result<Event> {
         let mut whole = Event::new(KERNEL, RECORDING, i64::MIN, i64::MAX);
         for power in powers {
-            let ties = self.capture.contents().ties_to(power.stream).unwrap_or(Ties(&[]));
+            let syncs = self.capture.contents().syncs_to(power.stream).unwrap_or(ClockSyncs(&[]));
             let [first_ns, last_ns] =
-                self.capture.extent_ns(power.stream)?.map(|it| ties.to_device_ns(it));
+                self.capture.extent_ns(power.stream)?.map(|it| syncs.to_device_ns(it));
             whole.start_ns = whole.start_ns.max(first_ns.saturating_add(ROUNDING_NS));
             whole.end_ns = whole.end_ns.min(last_ns.saturating_sub(ROUNDING_NS));
         }
@@ -334,10 +334,10 @@ impl<'a> Job<'a> {
             return self.of_aligned(&powers, events, None, evidence, diagnostics);
         }
         let whole = self.whole(&powers)?;
-        let ties = capture.contents().ties_to(powers[0].stream);
+        let syncs = capture.contents().syncs_to(powers[0].stream);
         // The sensors' integral knows no second clock.
         let is_log = powers.iter().all(|power| power.is_direct() && series(power).is_sensor())
-            && ties.is_none_or(|ties| ties.0.is_empty());
+            && syncs.is_none_or(|syncs| syncs.0.is_empty());
         let is_inside =
             events.iter().any(|it| whole.start_ns < it.end_ns && it.start_ns < whole.end_ns);
         if is_counter && !(is_log && (is_inside || events.is_empty())) {
@@ -352,7 +352,7 @@ impl<'a> Job<'a> {
         let can_assume = may_use_clock && is_inside;
         if has_regions
             && !is_counter
-            && !(can_assume && (is_log || ties.is_some() || choices.align.is_some()))
+            && !(can_assume && (is_log || syncs.is_some() || choices.align.is_some()))
         {
             let mut sought = [calls_of_regions(&events), events.clone()].concat();
             sought.sort_by_key(|event| event.start_ns);
@@ -367,7 +367,7 @@ impl<'a> Job<'a> {
                 }
             }
         }
-        let is_assumed = (has_calls || has_regions) && ties.is_none();
+        let is_assumed = (has_calls || has_regions) && syncs.is_none();
         if is_assumed {
             diagnostics.add(
                 Code::ClockAssumed,

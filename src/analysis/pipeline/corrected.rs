@@ -55,7 +55,7 @@ pub(crate) fn powers(
     chosen.map_or(raw, |it| Ok(vec![corrected(it)]))
 }
 
-/// Each from the first event to the last of every sitting, or over all its readings if its clock is
+/// Each from the first event to the last of every attempt, or over all its readings if its clock is
 /// its own.
 pub(crate) fn over_run(
     capture: &Capture,
@@ -64,18 +64,18 @@ pub(crate) fn over_run(
     timeline: &Timeline<'_>,
     diagnostics: &mut Diagnostics,
 ) -> Result<Vec<CorrectedSensor>> {
-    let extent_ns = |(number, sitting): (usize, &Timeline<'_>)| {
-        let events = || sitting.events.iter().map(|it| it.event);
+    let extent_ns = |(number, attempt): (usize, &Timeline<'_>)| {
+        let events = || attempt.events.iter().map(|it| it.event);
         let start_ns = if number == 0 { timeline.origin_ns } else { events().next()?.start_ns };
         Some([start_ns, events().map(|it| it.end_ns).max()?])
     };
-    let sittings_ns = Vec::from_iter(timeline.sittings().iter().enumerate().filter_map(extent_ns));
+    let attempts_ns = Vec::from_iter(timeline.attempts().iter().enumerate().filter_map(extent_ns));
     let mut corrected = Vec::new();
     for it in certified {
-        let stretches_ns = match capture.contents().ties_to(it.raw.0) {
-            Some(ties) => sittings_ns
+        let intervals_ns = match capture.contents().syncs_to(it.raw.0) {
+            Some(syncs) => attempts_ns
                 .iter()
-                .map(|ends| ends.map(|time_ns| ties.to_host_ns(time_ns)))
+                .map(|ends| ends.map(|time_ns| syncs.to_host_ns(time_ns)))
                 .collect(),
             None => vec![capture.extent_ns(it.raw.0)?],
         };
@@ -90,8 +90,8 @@ pub(crate) fn over_run(
                 ),
             );
         }
-        for stretch_ns in stretches_ns {
-            corrected.push(it.over(capture, stretch_ns.into(), diagnostics)?);
+        for interval_ns in intervals_ns {
+            corrected.push(it.over(capture, interval_ns.into(), diagnostics)?);
         }
     }
     Ok(corrected)

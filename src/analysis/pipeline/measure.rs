@@ -14,7 +14,7 @@ use crate::store::Capture;
 /// What a built-in sensor is taken to average over, where it does not say.
 const USUAL_WINDOW_S: f64 = 0.1;
 
-/// Which stretch [`measure`] measures.
+/// Which interval [`measure`] measures.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Measure {
@@ -35,7 +35,7 @@ impl Measure {
     }
 }
 
-/// A stretch of one stream.
+/// An interval of one stream.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Measured {

@@ -1,7 +1,7 @@
 //! Where each stream lies on the common axis, and on what grounds.
 #![allow(missing_docs)]
 
-use crate::analysis::align::evidence::StreamTie;
+use crate::analysis::align::evidence::StreamSync;
 use crate::signal::{Source, seconds_between, to_ns};
 use crate::store::Capture;
 
@@ -53,29 +53,31 @@ pub fn of_all(
     capture: &Capture,
     extents_ns: &[Option<(i64, i64)>],
     main: usize,
-    ties: &[StreamTie],
+    syncs: &[StreamSync],
 ) -> Vec<Placing> {
     let (contents, clocks) = (capture.contents(), &capture.manifest().clocks);
     let extent_ns = |stream: usize| extents_ns[stream].unwrap_or((0, 0));
     // The stream's time less the host's.
     let lead_ns = |stream: usize| {
-        let ties = contents.ties_to(stream);
-        let clock = ties.map_or(&*contents.streams[stream].clock, |_| crate::signal::EVENT_CLOCK);
+        let syncs = contents.syncs_to(stream);
+        let clock = syncs.map_or(&*contents.streams[stream].clock, |_| crate::signal::EVENT_CLOCK);
         let seen = clocks.iter().find(|seen| seen.clock == clock)?;
-        ties.map_or(seen.ticks_ns, |ties| ties.to_host_ns(seen.ticks_ns)).checked_sub(seen.host_ns)
+        syncs
+            .map_or(seen.ticks_ns, |syncs| syncs.to_host_ns(seen.ticks_ns))
+            .checked_sub(seen.host_ns)
     };
-    let tied_origin_ns = ties.iter().find(|tie| tie.stream == main).map(|tie| {
-        let (own_ns, at_s) = tie.moments[0];
+    let synced_origin_ns = syncs.iter().find(|sync| sync.stream == main).map(|sync| {
+        let (own_ns, at_s) = sync.moments[0];
         own_ns.saturating_sub(to_ns(at_s))
     });
     let place = |stream: usize| {
         let ((start_ns, end_ns), (first_ns, last_ns)) = (extent_ns(main), extent_ns(stream));
-        let origin_ns = tied_origin_ns.unwrap_or(start_ns);
+        let origin_ns = synced_origin_ns.unwrap_or(start_ns);
         let from = |basis, own_ns| Placing { basis, own_ns, at_s: 0.0, rate: 1.0 };
         if contents.streams[stream].clock == contents.streams[main].clock {
             from(Basis::SameClock, origin_ns)
-        } else if let Some(tie) = ties.iter().find(|tie| tie.stream == stream) {
-            let [(own_ns, at_s), (later_ns, later_s)] = tie.moments;
+        } else if let Some(sync) = syncs.iter().find(|sync| sync.stream == stream) {
+            let [(own_ns, at_s), (later_ns, later_s)] = sync.moments;
             let rate = (later_s - at_s) / seconds_between(own_ns, later_ns);
             Placing { basis: Basis::Aligned, own_ns, at_s, rate }
         } else if let Some((own_ns, main_ns)) = lead_ns(stream).zip(lead_ns(main)) {

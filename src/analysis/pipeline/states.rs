@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::counters::{applied_profile, counters_of};
 use crate::analysis::energy::{Flag, Layer};
-use crate::analysis::sensors::state::{self, States, Stretch};
+use crate::analysis::sensors::state::{self, Interval, States};
 use crate::signal::sensor::THROTTLES;
 use crate::signal::{Code, Diagnostics, Event, Quantity, Result, Source, Stream};
 use crate::store::Capture;
@@ -43,28 +43,28 @@ pub(crate) fn add_states<'a>(
     if events.is_empty() {
         return Ok(());
     }
-    let stretch = |event: &&Event| Stretch {
+    let interval = |event: &&Event| Interval {
         from_ns: event.start_ns,
         to_ns: event.end_ns,
         group: groups[&event.name],
     };
-    let stretches: Vec<Stretch> = events.iter().map(stretch).collect();
+    let intervals: Vec<Interval> = events.iter().map(interval).collect();
     let is_wanted = |stream: &Stream| {
         stream
             .sensor
             .as_ref()
             .is_some_and(|sensor| sensor.device.as_ref().is_none_or(|uuid| uuids.contains(uuid)))
     };
-    let states = state::during(capture, &stretches, groups.len(), is_wanted, |_| true)?;
-    for ((call, stretch), _) in layer
+    let states = state::during(capture, &intervals, groups.len(), is_wanted, |_| true)?;
+    for ((call, interval), _) in layer
         .regions
         .iter_mut()
-        .zip(&stretches)
+        .zip(&intervals)
         .zip(&states.throttles)
         .filter(|(_, bits)| **bits != 0)
     {
         call.flags.push(Flag::Throttled);
-        layer.kernels[stretch.group].calls_throttled += 1;
+        layer.kernels[interval.group].calls_throttled += 1;
     }
     if let Some(reasons) = states.throttled_by() {
         let count = states.throttles.iter().filter(|&&bits| bits != 0).count();
@@ -83,7 +83,7 @@ pub(crate) fn add_states<'a>(
         .for_each(|(kernel, counters)| kernel.counters = counters);
     if let Some(profile) = applied_profile(capture)? {
         let one_of_each: HashMap<usize, &Event> =
-            stretches.iter().map(|stretch| stretch.group).zip(events).collect();
+            intervals.iter().map(|interval| interval.group).zip(events).collect();
         for (group, event) in one_of_each {
             layer.kernels[group]
                 .counters

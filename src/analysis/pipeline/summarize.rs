@@ -11,7 +11,7 @@ use crate::analysis::coverage::Scope;
 use crate::analysis::energy::{Figures, Flag, Kernel, Layer, UncertaintyNotes};
 use crate::analysis::power::Power;
 use crate::analysis::sensors::parts::{self, Part, PartEnergy};
-use crate::analysis::sensors::state::{self, Counter, Stretch};
+use crate::analysis::sensors::state::{self, Counter, Interval};
 use crate::analysis::sensors::totals::{self, GPUS, Total};
 use crate::analysis::sensors::{SensorChannel, SensorEnergy, Series};
 use crate::signal::{
@@ -119,7 +119,7 @@ fn of_command(
             meter.channel.device.as_ref() == device && meter.channel.not_summed.is_none()
         })
     };
-    let whole = Stretch { from_ns: command.start_ns, to_ns: command.end_ns, group: 0 };
+    let whole = Interval { from_ns: command.start_ns, to_ns: command.end_ns, group: 0 };
     let states = state::during(capture, &[whole], 1, |_| true, is_the_jobs)?;
     let throttled_by = states.throttled_by();
     if let Some(reasons) = &throttled_by {

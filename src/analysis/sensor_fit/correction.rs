@@ -112,7 +112,7 @@ impl Correction {
             ..Channel::new(&raw.name, Some("W"), Storage::Number)
         };
         channel.unknown_errors.extend(figures.age_s.is_none().then(|| {
-            "the sensor's delay, which moves energy across the ends of a stretch".to_owned()
+            "the sensor's delay, which moves energy across the ends of an interval".to_owned()
         }));
         Ok(Self {
             stream: Stream {
@@ -146,8 +146,8 @@ impl Correction {
         self.line.slope * joules + self.line.offset * duration_s
     }
 
-    /// The most that the window and a misjudged delay can carry across the ends of stretches.
-    pub fn ends_limit_j(&self, stretches_ns: &[(i64, i64)]) -> f64 {
+    /// The most that the window and a misjudged delay can carry across the ends of intervals.
+    pub fn ends_limit_j(&self, intervals_ns: &[(i64, i64)]) -> f64 {
         let width_s = self.stream.channels[0].window_s.unwrap_or(self.spacing_s);
         let uncertainty_s = width_s / 8.0
             + self.figures.age_u95_s.unwrap_or(width_s.min(2.0 * self.spacing_s))
@@ -161,7 +161,7 @@ impl Correction {
             );
             (near.max - near.min).max(0.0) * uncertainty_s
         };
-        stretches_ns.iter().map(|&(from_ns, to_ns)| at(from_ns) + at(to_ns)).sum()
+        intervals_ns.iter().map(|&(from_ns, to_ns)| at(from_ns) + at(to_ns)).sum()
     }
 
     /// The share of the time that it may not see. An unknown window may be any.
@@ -171,8 +171,8 @@ impl Correction {
     }
 
     /// The standard error that the unseen time leaves, for a load that is not in step with it.
-    pub fn blind_stderr_j(&self, stretches_ns: &[(i64, i64)]) -> f64 {
-        let steps_w = stretches_ns
+    pub fn blind_stderr_j(&self, intervals_ns: &[(i64, i64)]) -> f64 {
+        let steps_w = intervals_ns
             .iter()
             .flat_map(|&(from_ns, to_ns)| self.between(from_ns, to_ns).windows(2));
         let squares: f64 =

@@ -15,8 +15,8 @@ pub const LEVEL: usize = 5;
 pub type Parameters = SVector<f64, 6>;
 type Matrix = SMatrix<f64, 6, 6>;
 
-/// Neighbours err alike, so the rows are left out in this many stretches, one at a time.
-const STRETCHES: usize = 20;
+/// Neighbours err alike, so the rows are left out in this many intervals, one at a time.
+const INTERVALS: usize = 20;
 
 /// As shares of the diagonal: the first keeps a held parameter's row solvable, and the second one
 /// that only the rows left out had fixed.
@@ -77,7 +77,7 @@ impl Spread {
     /// `prior` is what is known of the parameters without the rows.
     pub fn of(rows: &[Row], prior: Equations) -> Self {
         let parts: Vec<Equations> =
-            rows.chunks(rows.len().div_ceil(STRETCHES).max(1)).map(Equations::of).collect();
+            rows.chunks(rows.len().div_ceil(INTERVALS).max(1)).map(Equations::of).collect();
         let plus = |sum: Equations, part: &Equations, sign: f64| Equations {
             matrix: sum.matrix + part.matrix * sign,
             right: sum.right + part.right * sign,

@@ -1,6 +1,6 @@
 //! Finds where a sensor's updates lie on a reference, with nothing known of the two clocks.
 //!
-//! The reference is smoothed at a ladder of scales. At each, a stretch too short for drift to
+//! The reference is smoothed at a ladder of scales. At each, an interval too short for drift to
 //! matter is correlated at every offset, and each peak is then followed out to the whole recording.
 
 use super::peaks::{self, MIN_OVERLAP, MIN_PAIRS, MIN_UNEXPLAINED};
@@ -91,18 +91,18 @@ fn between<T>(list: &[T], time_s: impl Fn(&T) -> f64, from_s: f64, to_s: f64) ->
         ..list.partition_point(|it| time_s(it) <= to_s)]
 }
 
-/// The stretch of this length whose values vary most.
+/// The interval of this length whose values vary most.
 fn liveliest(points: &[(f64, f64)], length_s: f64) -> &[(f64, f64)] {
     let [(first_s, _), .., (last_s, _)] = *points else { return points };
     let room_s = (last_s - first_s - length_s).max(0.0);
     let steps = (2.0 * room_s / length_s).ceil().max(1.0);
     let starts_s = (0..=steps as usize).map(|step| first_s + room_s * step as f64 / steps);
-    let stretches = starts_s.map(|from_s| between(points, |it| it.0, from_s, from_s + length_s));
-    let squares = |stretch: &[(f64, f64)]| {
-        let values = Vec::from_iter(stretch.iter().map(|it| it.1).filter(|it| it.is_finite()));
+    let intervals = starts_s.map(|from_s| between(points, |it| it.0, from_s, from_s + length_s));
+    let squares = |interval: &[(f64, f64)]| {
+        let values = Vec::from_iter(interval.iter().map(|it| it.1).filter(|it| it.is_finite()));
         (values.len() as f64 * variance(&values)).max(0.0)
     };
-    stretches
+    intervals
         .map(|it| (squares(it), it))
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map_or(points, |it| it.1)
@@ -177,13 +177,13 @@ pub fn candidates(
     let (mut found, mut scale_s) = (Vec::new(), (updates.spacing_s / 4.0).max(least_step_s));
     loop {
         control.proceed("correlating")?;
-        let (step_s, stretch_s) = ((scale_s / 6.0).max(least_step_s), 2.0 * scale_s / MAX_DRIFT);
+        let (step_s, interval_s) = ((scale_s / 6.0).max(least_step_s), 2.0 * scale_s / MAX_DRIFT);
         let smooth =
             reference.sampled(reference.start_s, reference.start_s + other_s, step_s, scale_s);
         let (moving, fixed) = if own_s <= other_s {
-            (liveliest(&points, stretch_s), &smooth[..])
+            (liveliest(&points, interval_s), &smooth[..])
         } else {
-            (&points[..], liveliest(&smooth, stretch_s))
+            (&points[..], liveliest(&smooth, interval_s))
         };
         for offset_s in peaks::best_offsets_s(moving, fixed, step_s, PEAKS_PER_SCALE) {
             let (from_s, to_s) = (
@@ -205,7 +205,7 @@ pub fn candidates(
         }
         scale_s *= 3.0;
         let is_enough = scale_s > TOP_SCALE_S.max(TOP_SCALE_UPDATES * updates.spacing_s)
-            && stretch_s >= shorter_s;
+            && interval_s >= shorter_s;
         if is_enough || 2.0 * scale_s > shorter_s {
             break;
         }
@@ -280,7 +280,7 @@ pub fn refuse_idle(updates: &Updates, name: &str) -> Result<()> {
     let (low_w, high_w) = range_w(&updates.list);
     if updates.list.len() < MIN_PAIRS {
         return Err(refusal(
-            format!("{name} has only {} fresh values", updates.list.len()),
+            format!("{name} has only {} updates", updates.list.len()),
             VARY_THE_LOAD,
         ));
     } else if high_w - low_w <= MIN_SWING * high_w.abs() {

@@ -209,7 +209,7 @@ impl Updates {
         let list = if is_counter { of_counter } else { of_power }(&changes, update_period, poll_s);
         if changes.len().max(list.len()) > MAX_UPDATES {
             return Err(Error::input(
-                format!("{address} has more than {MAX_UPDATES} fresh values"),
+                format!("{address} has more than {MAX_UPDATES} updates"),
                 "use a shorter recording",
             ));
         } else if list.len() < 2 {

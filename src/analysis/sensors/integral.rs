@@ -168,11 +168,11 @@ impl Integral {
         Ok(Self { times_ns, sums, range_w: (powers_w.max - powers_w.min).max(0.0) })
     }
 
-    /// Over stretches whose ends are among the times that it was made for.
-    pub fn over(&self, stretches_ns: &[(i64, i64)]) -> Sums {
+    /// Over intervals whose ends are among the times that it was made for.
+    pub fn over(&self, intervals_ns: &[(i64, i64)]) -> Sums {
         let at =
             |time_ns: i64| self.sums[self.times_ns.partition_point(|&other_ns| other_ns < time_ns)];
-        stretches_ns.iter().fold(Sums::default(), |sum, &(from_ns, to_ns)| {
+        intervals_ns.iter().fold(Sums::default(), |sum, &(from_ns, to_ns)| {
             let (from, to) = (at(from_ns), at(to_ns));
             Sums {
                 joules: sum.joules + (to.joules - from.joules),

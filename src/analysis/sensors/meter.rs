@@ -12,7 +12,7 @@ use crate::analysis::sensor_fit::Correction;
 use crate::analysis::stats::{known, mean, median, robust_sigma, variance};
 use crate::signal::{Result, SensorKind, Uncertainty, seconds_between, to_ns};
 
-/// A stretch of which more was not observed has no energy.
+/// An interval of which more was not observed has no energy.
 const MAX_UNSEEN_SHARE: f64 = 0.05;
 
 /// A power within this share of the baseline, or within its noise, is at the baseline.
@@ -27,7 +27,7 @@ pub struct SensorEnergy {
     /// The energy, baseline included.
     pub energy_j: Option<f64>,
     /// Its 95% interval's half-width, with its certificate's errors or the allowance for an
-    /// uncalibrated sensor. It is not known for a stretch that is not resolved.
+    /// uncalibrated sensor. It is not known for an interval that is not resolved.
     pub u95_j: Option<f64>,
     /// The energy as the sensor gives it, where a certificate has corrected it.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -38,7 +38,7 @@ pub struct SensorEnergy {
     pub above_baseline_j: Option<f64>,
     /// Its 95% interval's half-width.
     pub above_baseline_u95_j: Option<f64>,
-    /// False if the stretch lasts fewer than four of the sensor's fresh values.
+    /// False if the interval lasts fewer than four of the sensor's updates.
     pub resolved: bool,
     /// Why there is no energy, if there is none.
     pub missing: Option<String>,
@@ -117,7 +117,7 @@ pub struct SensorChannel {
     pub tail_j: Option<f64>,
     /// False if the pad ended first.
     pub tail_ended: Option<bool>,
-    /// The time between its fresh values, or that over which it averages if that is longer.
+    /// The time between its updates, or that over which it averages if that is longer.
     pub resolution_s: Option<f64>,
     /// How often it was read.
     pub poll_hz: Option<f64>,
@@ -160,7 +160,7 @@ pub struct Baseline {
 }
 
 impl Baseline {
-    /// The last stretch of these powers that stays at the level of their last quarter.
+    /// The last interval of these powers that stays at the level of their last quarter.
     fn of(powers_w: &[f64]) -> Option<Self> {
         let level_w = known(median(powers_w[powers_w.len() * 3 / 4..].iter().copied()))?;
         let noise_w =
@@ -188,7 +188,7 @@ impl Baseline {
     }
 }
 
-/// Stretches of equal length, none briefer than `least_s` unless there is only one.
+/// Intervals of equal length, none briefer than `least_s` unless there is only one.
 fn bins(from_ns: i64, until_ns: i64, least_s: f64, most: f64) -> Vec<(i64, i64)> {
     let length_s = seconds_between(from_ns, until_ns);
     let count = if length_s > 0.0 { (length_s / least_s).clamp(1.0, most) as i64 } else { 0 };
@@ -196,12 +196,12 @@ fn bins(from_ns: i64, until_ns: i64, least_s: f64, most: f64) -> Vec<(i64, i64)>
     (0..count).map(|bin| (edge_ns(bin), edge_ns(bin + 1))).collect()
 }
 
-fn ends(stretches_ns: &[(i64, i64)]) -> impl Iterator<Item = i64> {
-    stretches_ns.iter().flat_map(|&(from_ns, to_ns)| [from_ns, to_ns])
+fn ends(intervals_ns: &[(i64, i64)]) -> impl Iterator<Item = i64> {
+    intervals_ns.iter().flat_map(|&(from_ns, to_ns)| [from_ns, to_ns])
 }
 
-/// The standard error of a stretch's length as a counter has it: a rise is seen up to a poll late.
-fn ends_doubt_s(series: Series<'_>, survey: &Survey) -> f64 {
+/// The standard error of an interval's length as a counter has it: a rise is seen up to a poll late.
+fn ends_stderr_s(series: Series<'_>, survey: &Survey) -> f64 {
     if series.is_counter() { survey.poll_s / 6_f64.sqrt() } else { 0.0 }
 }
 
@@ -272,7 +272,7 @@ impl<'a> Meter<'a> {
         });
         meter.baseline = Baseline::of(&powers_w(&before)).or_else(|| Baseline::of(&[first_w?.1]));
         if let Some(baseline) = &mut meter.baseline {
-            let ends_w = baseline.watts * ends_doubt_s(series, &survey) / pad_s;
+            let ends_w = baseline.watts * ends_stderr_s(series, &survey) / pad_s;
             baseline.stderr_w = baseline.stderr_w.max(ends_w);
         }
         meter.set_whole(meter.integrated(&integral, &[command_ns]));
@@ -396,7 +396,7 @@ impl<'a> Meter<'a> {
             lag_limit_j: correction
                 .map_or(integral.range_w * lags_s, |it| it.ends_limit_j(intervals_ns)),
             unseen_limit_j: power_w * (duration_s - sums.read_s),
-            ends_stderr_j: power_w * ends_doubt_s(self.series, &self.survey) * count.sqrt(),
+            ends_stderr_j: power_w * ends_stderr_s(self.series, &self.survey) * count.sqrt(),
             blind_stderr_j: correction.map_or(0.0, |it| it.blind_stderr_j(intervals_ns)),
             resolved,
         })

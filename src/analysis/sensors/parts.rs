@@ -27,7 +27,7 @@ pub struct Part {
     /// For a region, the sums in which nothing counts twice.
     pub totals: Vec<Total>,
     #[serde(skip)]
-    stretches_ns: Vec<(i64, i64)>,
+    intervals_ns: Vec<(i64, i64)>,
 }
 
 impl Part {
@@ -80,24 +80,24 @@ fn measure(
         parts.extend((position == parts.len()).then(|| Part::new(event.name)));
         let part = &mut parts[position];
         part.calls += 1;
-        match part.stretches_ns.last_mut() {
+        match part.intervals_ns.last_mut() {
             Some((_, until_ns)) if event.start_ns < *until_ns => {
                 *until_ns = event.end_ns.max(*until_ns)
             }
-            _ => part.stretches_ns.push((event.start_ns, event.end_ns)),
+            _ => part.intervals_ns.push((event.start_ns, event.end_ns)),
         }
         for (name, count) in members {
             *part.pooled.entry(name).or_default() += count;
         }
     }
     for part in &mut parts {
-        part.stretches_ns =
-            part.stretches_ns.iter().flat_map(|&it| without(it, suspended_ns)).collect();
-        part.duration_s = part.stretches_ns.iter().map(|it| seconds_between(it.0, it.1)).sum();
+        part.intervals_ns =
+            part.intervals_ns.iter().flat_map(|&it| without(it, suspended_ns)).collect();
+        part.duration_s = part.intervals_ns.iter().map(|it| seconds_between(it.0, it.1)).sum();
     }
     let mut integrated = HashMap::new();
     for &meter in meters {
-        let own = meter.integrate(&Vec::from_iter(parts.iter().map(|it| &it.stretches_ns[..])))?;
+        let own = meter.integrate(&Vec::from_iter(parts.iter().map(|it| &it.intervals_ns[..])))?;
         let alone = SensorSum::new(vec![meter], suspended_ns);
         for (part, own) in parts.iter_mut().zip(&own) {
             let energy = alone.energy([own]);

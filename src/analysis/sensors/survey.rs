@@ -3,7 +3,7 @@
 use crate::analysis::stats::{known, median, quantile};
 use crate::signal::{Channel, Reading, Result, SensorKind, Source, seconds_between};
 
-/// Fewer intervals between changes than this do not show a sensor's rhythm.
+/// Fewer intervals between changes than this do not show a sensor's update period.
 const MIN_INTERVALS: usize = 4;
 const MAX_KEPT: usize = 1 << 16;
 
@@ -94,7 +94,7 @@ pub struct Survey {
     pub falls: bool,
     /// The usual time between readings; zero if there is only one.
     pub poll_s: f64,
-    /// The usual time between fresh values, where there were enough to show it.
+    /// The usual time between updates, where there were enough to show it.
     pub update_s: Option<f64>,
     /// The longer of that and the time over which a value is averaged.
     pub resolution_s: f64,

@@ -84,7 +84,7 @@ impl Timer {
 
     /// Ends a run of frames, and says what is doubtful about their times.
     pub fn end_run(&mut self) -> Option<String> {
-        let doubt = match self.pace().zip(self.measured(LEAST_S)) {
+        let uncertainty = match self.pace().zip(self.measured(LEAST_S)) {
             Some((used, whole)) => ((used / whole - 1.0).abs() > TOLERATED_ERROR).then(|| {
                 format!(
                     "its times are {:+.1}% off the host's, and so is an energy that no markers \
@@ -103,7 +103,7 @@ impl Timer {
                 }),
         };
         self.hull.clear();
-        doubt
+        uncertainty
     }
 }
 
@@ -138,9 +138,13 @@ mod tests {
     #[test]
     fn a_rate_that_did_not_hold_or_was_not_seen_is_a_warning() {
         let mut timer = watched(20, |true_s| if true_s < 3.0 { 3e6 } else { 2.97e6 }, |_| 0.0);
-        assert!(timer.end_run().is_some_and(|doubt| doubt.contains("-1.0% off")));
+        assert!(timer.end_run().is_some_and(|uncertainty| uncertainty.contains("-1.0% off")));
         let mut timer = Timer::default();
         timer.arrived(3000, 0.001);
-        assert!(timer.end_run().is_some_and(|doubt| doubt.contains("could not be measured")));
+        assert!(
+            timer
+                .end_run()
+                .is_some_and(|uncertainty| uncertainty.contains("could not be measured"))
+        );
     }
 }

@@ -16,8 +16,8 @@ use crate::store::Inputs;
 
 pub const MAX_VIF: f64 = 10.0;
 
-/// A workload's own rows are tested in this many stretches.
-const STRETCHES: usize = 5;
+/// A workload's own rows are tested in this many intervals.
+const INTERVALS: usize = 5;
 
 /// Fewer unseen rows than this do not show where 95% of them lie.
 const MIN_ROWS_FOR_INTERVAL: usize = 19;
@@ -108,7 +108,7 @@ pub struct FitReport {
     pub mape_mlr_pct: Option<f64>,
     /// The error of the raw built-in sensor, where the table has it.
     pub mape_sensor_pct: Option<f64>,
-    /// For a model of single workloads or kernels, the mean error on unseen stretches of them.
+    /// For a model of single workloads or kernels, the mean error on unseen intervals of them.
     pub mape_unseen_rows_pct: Option<f64>,
     /// The mean error on the very rows that were fitted, which flatters.
     pub mape_fit_pct: f64,
@@ -188,7 +188,7 @@ fn unseen_rows_w(request: &ModelFit, data: &Data, control: &Control) -> Result<V
     let fold = |row: &&Row| {
         let (seen, all) = totals.get_mut(row.part.as_str()).expect("it was counted");
         *seen += 1;
-        (*seen - 1) * STRETCHES / *all
+        (*seen - 1) * INTERVALS / *all
     };
     model::predict_folds(&rows, &Vec::from_iter(rows.iter().map(fold)), |rows| {
         let parts = parts(&request.recipe, data, rows, control)?;

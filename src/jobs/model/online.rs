@@ -10,7 +10,9 @@ use crate::analysis::stats::{known, mean, spread};
 use crate::jobs::Analyze;
 use crate::model::tables::estimator::{Estimator, USUAL_READINGS};
 use crate::model::tables::slices::{self, Slices};
-use crate::signal::{Code, Control, Diagnostics, Error, Result, Source, Ties, seconds_between};
+use crate::signal::{
+    ClockSyncs, Code, Control, Diagnostics, Error, Result, Source, seconds_between,
+};
 use crate::store::Capture;
 
 /// The sizes of the first fit that are compared.
@@ -121,7 +123,7 @@ impl Cursor {
 }
 
 /// Gives an estimator the capture's rows in order of time, and `each` its estimates, with their
-/// stretches on the events' clock. It returns the seconds that this took, without the reading.
+/// intervals on the events' clock. It returns the seconds that this took, without the reading.
 pub(in crate::jobs) fn replay(
     capture: &Capture,
     estimator: &mut Estimator,
@@ -137,7 +139,7 @@ pub(in crate::jobs) fn replay(
     };
     let (mut cursors, mut last_ns, mut spent_s) =
         (Vec::from_iter(estimator.streams().into_iter().map(cursor)), None, 0.0);
-    let ties = capture.contents().ties_to(estimator.counters).unwrap_or(Ties(&[]));
+    let syncs = capture.contents().syncs_to(estimator.counters).unwrap_or(ClockSyncs(&[]));
     let mut estimates = Vec::new();
     loop {
         control.proceed("estimating")?;
@@ -161,7 +163,7 @@ pub(in crate::jobs) fn replay(
             it.next_row += 1;
         }
         spent_s += started.elapsed().as_secs_f64();
-        for (time_ns, watts) in estimates.drain(..).map(|it| (ties.to_device_ns(it.0), it.1)) {
+        for (time_ns, watts) in estimates.drain(..).map(|it| (syncs.to_device_ns(it.0), it.1)) {
             last_ns
                 .replace(time_ns)
                 .zip(watts)
@@ -218,7 +220,7 @@ pub fn model_online(request: &ModelOnline, control: &Control) -> Result<OnlineRe
     )?;
     if estimator.learner.fits_s.is_empty() {
         let cause = format!(
-            "the sensor has fewer than {} fresh values while every counter is read",
+            "the sensor has fewer than {} updates while every counter is read",
             request.readings
         );
         return Err(Error::input(
@@ -291,8 +293,8 @@ pub fn model_online(request: &ModelOnline, control: &Control) -> Result<OnlineRe
         coarse.from_ns,
         capture
             .contents()
-            .ties_to(estimator.counters)
-            .unwrap_or(Ties(&[]))
+            .syncs_to(estimator.counters)
+            .unwrap_or(ClockSyncs(&[]))
             .to_device_ns(estimator.origin_ns()),
     );
     let point = |slice: usize| PredictedPoint {

@@ -116,18 +116,18 @@ impl<'m, 'a> Kernel<'m, 'a> {
             executions[index] = trips.executions(&functions[index])?;
         }
         let mut totals: Vec<Option<Cycles>> = vec![None; functions.len()];
-        let (mut total, mut doubts) = (Cycles::default(), BTreeSet::new());
+        let (mut total, mut cautions) = (Cycles::default(), BTreeSet::new());
         for &index in &self.reached {
             total = Cycles::default();
             let code = functions[index].instructions.iter().zip(&executions[index]);
             for (it, &times) in code.filter(|(_, times)| **times > 0.0) {
                 total.add(Cycles::of(it), times);
                 if is_bulk(it) {
-                    doubts.insert(format!("`{}` is counted once, whatever its size", it.opcode));
+                    cautions.insert(format!("`{}` is counted once, whatever its size", it.opcode));
                 }
                 let Some(callee) = it.callee() else { continue };
                 let name = || kernel_name::plain(callee);
-                let doubt = match self.by_name.get(callee).map(|&callee| totals[callee]) {
+                let uncertainty = match self.by_name.get(callee).map(|&callee| totals[callee]) {
                     Some(Some(cycles)) => {
                         total.add(cycles, times);
                         continue;
@@ -138,11 +138,12 @@ impl<'m, 'a> Kernel<'m, 'a> {
                     }
                     None => format!("`{}` has no body in the PTX, and is not counted", name()),
                 };
-                doubts.insert(doubt);
+                cautions.insert(uncertainty);
             }
             totals[index] = Some(total);
         }
-        diagnostics.extend(doubts.into_iter().map(|it| Diagnostic::new(Code::FeaturesAssumed, it)));
+        diagnostics
+            .extend(cautions.into_iter().map(|it| Diagnostic::new(Code::FeaturesAssumed, it)));
         if !(total.compute + total.memory).is_finite() {
             return Err(Error::input(
                 "the kernel's loops and calls multiply to more cycles than can be counted",

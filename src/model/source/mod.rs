@@ -166,7 +166,7 @@ fn block(kernel: &Kernel, launch: &Launch, diagnostics: &mut Diagnostics) -> Res
         barriers: kernel.barriers(),
     };
     let dynamic = block.dynamic_shared_bytes;
-    let doubts = [
+    let cautions = [
         (
             launch.registers.is_none(),
             "the register count is unknown, and so are occupancy and the figures that rest on it; \
@@ -182,10 +182,10 @@ fn block(kernel: &Kernel, launch: &Launch, diagnostics: &mut Diagnostics) -> Res
         ),
     ];
     diagnostics.extend(
-        doubts
+        cautions
             .iter()
-            .filter(|doubt| doubt.0)
-            .map(|doubt| Diagnostic::new(Code::FeaturesAssumed, doubt.1)),
+            .filter(|uncertainty| uncertainty.0)
+            .map(|uncertainty| Diagnostic::new(Code::FeaturesAssumed, uncertainty.1)),
     );
     Ok(block)
 }

@@ -55,7 +55,7 @@ impl Slices {
         Ok(Self { from_ns, length_s, count })
     }
 
-    /// Each slice that a stretch touches, with the share of the slice that it covers.
+    /// Each slice that an interval touches, with the share of the slice that it covers.
     fn touched(self, from_ns: i64, to_ns: i64) -> impl Iterator<Item = (usize, f64)> {
         let [from, to] =
             [from_ns, to_ns].map(|it| seconds_between(self.from_ns, it) / self.length_s);
@@ -70,11 +70,11 @@ impl Slices {
     /// Of one of the target's own channels.
     pub fn means(self, series: Series<'_>) -> Result<Vec<f64>> {
         let (mut sums, mut last) = (self.sums(), None::<(i64, f64)>);
-        let Some(ties) = series.source.contents().ties_to(series.stream) else {
+        let Some(syncs) = series.source.contents().syncs_to(series.stream) else {
             return Ok(sums.means());
         };
         series.for_each(|time_ns, value| {
-            let time_ns = ties.to_device_ns(time_ns);
+            let time_ns = syncs.to_device_ns(time_ns);
             if let Some((last_ns, held)) = last.replace((time_ns, value)) {
                 sums.add(
                     last_ns,
@@ -124,7 +124,7 @@ pub(crate) fn reference(
         corrected::powers(capture, request.power.as_deref(), circuit.as_ref(), certified)?,
         Timeline::new(&events),
     );
-    let is_sensor = capture.contents().ties_to(powers[0].stream).is_some();
+    let is_sensor = capture.contents().syncs_to(powers[0].stream).is_some();
     if timeline.events.is_empty() {
         return Err(Error::input("the capture has no kernels or markers", "make it with `run`"));
     }
@@ -182,7 +182,7 @@ pub(crate) fn of_capture(
         reference(&capture, request, &certified, &[slices], diagnostics, control)?;
     if slice_s < if is_sensor { 4.0 } else { 1.0 } * resolution_s {
         let cause = format!(
-            "the reference has a fresh value only every {}, too seldom for slices of {}",
+            "the reference has an update only every {}, too seldom for slices of {}",
             quantity(resolution_s, "s"),
             quantity(slice_s, "s")
         );

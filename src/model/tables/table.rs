@@ -187,22 +187,22 @@ pub fn raw_sensor(capture: &Capture) -> Option<Series<'_>> {
 
 pub fn of_kernels(capture: &Capture, analysis: &Analysis) -> Result<Piece> {
     let events = capture.events()?;
-    let mut stretches = HashMap::<&str, Vec<(i64, i64)>>::new();
+    let mut intervals = HashMap::<&str, Vec<(i64, i64)>>::new();
     let sensor =
-        raw_sensor(capture).and_then(|it| Some((it, capture.contents().ties_to(it.stream)?)));
-    if let Some((_, ties)) = sensor {
+        raw_sensor(capture).and_then(|it| Some((it, capture.contents().syncs_to(it.stream)?)));
+    if let Some((_, syncs)) = sensor {
         events.iter().filter(|it| it.kind == KERNEL).for_each(|it| {
-            stretches
+            intervals
                 .entry(&it.name)
                 .or_default()
-                .push((ties.to_host_ns(it.start_ns), ties.to_host_ns(it.end_ns)))
+                .push((syncs.to_host_ns(it.start_ns), syncs.to_host_ns(it.end_ns)))
         });
     }
     let parts = Vec::from_iter(
         analysis
             .kernels
             .iter()
-            .map(|it| stretches.get(it.name.as_str()).map_or(&[][..], Vec::as_slice)),
+            .map(|it| intervals.get(it.name.as_str()).map_or(&[][..], Vec::as_slice)),
     );
     let raw = sensor
         .map(|it| Meter::new(it.0, None, (0, 0), 0.0)?.integrate(&parts))

@@ -34,7 +34,7 @@ pub enum Style {
     Band,
     /// Likewise, as error bars.
     Bars,
-    /// Each point is a stretch of the x axis.
+    /// Each point is an interval of the x axis.
     Spans,
 }
 

@@ -184,7 +184,7 @@ impl Log {
     pub fn warn(&self, traced: bool, diagnostics: &mut Diagnostics) {
         let Tally { started, finished, dropped, beyond_limit, outside, unreadable, .. } =
             self.tally;
-        let doubts = [
+        let cautions = [
             (
                 unreadable > 0,
                 Code::RegionsLeftOut,
@@ -243,7 +243,10 @@ impl Log {
             ))
         }));
         diagnostics.extend(
-            doubts.into_iter().filter(|doubt| doubt.0).map(|it| Diagnostic::new(it.1, it.2)),
+            cautions
+                .into_iter()
+                .filter(|uncertainty| uncertainty.0)
+                .map(|it| Diagnostic::new(it.1, it.2)),
         );
     }
 }

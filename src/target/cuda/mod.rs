@@ -27,13 +27,13 @@ use super::cpu_load::CpuLoad;
 use super::sensors::Switches;
 use super::{Gpu, MarkerStyle, OwnCommand, Stage, Step, Workload, os};
 use crate::signal::{
-    ClockTie, Code, Diagnostics, Error, Event, EventDetails, KERNEL, MARKER, Pattern, Result,
-    SETUP, TRACED, Ties, seconds_between,
+    ClockSync, ClockSyncs, Code, Diagnostics, Error, Event, EventDetails, KERNEL, MARKER, Pattern,
+    Result, SETUP, TRACED, seconds_between,
 };
 
 /// What the driver gets for a step of our own, beyond the step's planned length.
 const TIMEOUT_S: f64 = 60.0;
-const TIE_EVERY_NS: i64 = 2_000_000_000;
+const SYNC_EVERY_NS: i64 = 2_000_000_000;
 
 /// The card that `wanted` names by CUDA's index or by the start of its UUID; by default the first.
 pub fn choose(wanted: Option<&str>) -> Result<Device> {
@@ -73,16 +73,16 @@ pub struct CudaGpu {
     definitions: HashMap<u32, Definition>,
     cpu_load: CpuLoad,
     pub switches: Arc<Switches>,
-    pub tie: ClockTie,
+    pub sync: ClockSync,
     /// Whether the first tie has been reported.
-    is_tied: bool,
+    is_synced: bool,
 }
 
 impl CudaGpu {
     pub fn open(device: Device) -> Result<Self> {
         let (context, (stage, _)) = (Context::open(device)?, Stage::new());
         let timing = Timing::new(&context, &stage)?;
-        let tie = timing.tie(&context, &stage)?;
+        let sync = timing.sync(&context, &stage)?;
         let (suite, workshop, definitions, cpu_load, switches) = Default::default();
         Ok(Self {
             context,
@@ -92,8 +92,8 @@ impl CudaGpu {
             definitions,
             cpu_load,
             switches,
-            tie,
-            is_tied: false,
+            sync,
+            is_synced: false,
         })
     }
 
@@ -101,11 +101,11 @@ impl CudaGpu {
         seconds_between(0, self.timing.timer_step_ns as i64)
     }
 
-    fn tie_again(&mut self, stage: &Stage) -> Result<ClockTie> {
+    fn sync_again(&mut self, stage: &Stage) -> Result<ClockSync> {
         stage.allow("reading the GPU's timer", Some(TIMEOUT_S));
-        self.tie = self.timing.tie(&self.context, stage)?;
-        stage.tie(self.tie);
-        Ok(self.tie)
+        self.sync = self.timing.sync(&self.context, stage)?;
+        stage.sync(self.sync);
+        Ok(self.sync)
     }
 
     fn marker(
@@ -116,8 +116,8 @@ impl CudaGpu {
         style: MarkerStyle,
     ) -> Result<Event> {
         // Here and not in a pause, where it would wake an idle card.
-        if os::now_ns() - self.tie.host_ns > TIE_EVERY_NS {
-            self.tie_again(stage)?;
+        if os::now_ns() - self.sync.host_ns > SYNC_EVERY_NS {
+            self.sync_again(stage)?;
         }
         let pattern: Pattern = text.parse()?;
         let length_ns = (pattern.chips().len() as i64).saturating_mul(chip_ns as i64);
@@ -147,12 +147,12 @@ impl CudaGpu {
         name: &str,
         timeout_s: Option<f64>,
     ) -> Result<(i64, i64)> {
-        let (before, mut diagnostics) = (self.tie_again(stage)?, Diagnostics::default());
+        let (before, mut diagnostics) = (self.sync_again(stage)?, Diagnostics::default());
         stage.allow(&format!("`{name}`"), timeout_s);
         let device = &self.context.device;
         let mut ended = command.run(Some(device), &self.switches, stage, &mut diagnostics)?;
-        let ties = [before, self.tie_again(stage)?];
-        let on_device = |host_ns| Ties(&ties).to_device_ns(host_ns);
+        let syncs = [before, self.sync_again(stage)?];
+        let on_device = |host_ns| ClockSyncs(&syncs).to_device_ns(host_ns);
         let count = ended.events.len();
         ended.events.retain_mut(|event| {
             (event.start_ns, event.end_ns) = (on_device(event.start_ns), on_device(event.end_ns));
@@ -253,7 +253,9 @@ impl CudaGpu {
             Step::Upload { file, base64 } => self.workshop.upload(*file, base64)?,
             Step::Define { step, workload } => self.define(stage, *step, workload)?,
             Step::CpuLoad { share } => {
-                return Ok(self.cpu_load.set(*share, Ties(&[self.tie]).to_device_ns(os::now_ns())));
+                return Ok(self
+                    .cpu_load
+                    .set(*share, ClockSyncs(&[self.sync]).to_device_ns(os::now_ns())));
             }
             Step::Pass { number } => self.switches.set_pass(*number),
         }
@@ -264,13 +266,13 @@ impl CudaGpu {
 impl Gpu for CudaGpu {
     fn run(&mut self, steps: &[Step], stage: &Stage) -> Result<i64> {
         self.context.enter()?;
-        if !std::mem::replace(&mut self.is_tied, true) {
-            stage.tie(self.tie);
+        if !std::mem::replace(&mut self.is_synced, true) {
+            stage.sync(self.sync);
         }
         for step in steps {
             stage.proceed()?;
             self.step(step, stage)?.into_iter().for_each(|event| stage.events(vec![event]));
         }
-        Ok(Ties(&[self.tie]).to_device_ns(os::now_ns()))
+        Ok(ClockSyncs(&[self.sync]).to_device_ns(os::now_ns()))
     }
 }

@@ -4,7 +4,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::driver::{Address, Context, Function, line_of};
-use crate::signal::{ClockTie, Error, Pattern, Result};
+use crate::signal::{ClockSync, Error, Pattern, Result};
 use crate::target::{Stage, os};
 
 const PTX: &str = include_str!("kernels/timing.ptx");
@@ -19,7 +19,7 @@ const SPIN: Duration = Duration::from_millis(3);
 const MAX_LAUNCH_NS: u64 = 500_000_000;
 
 const MARKER_THREADS: u32 = 512;
-const TIE_TRIALS: usize = 12;
+const SYNC_TRIALS: usize = 12;
 
 /// The buffers of the paper's marker, and how long a copy between them takes.
 #[derive(Clone, Copy)]
@@ -122,20 +122,20 @@ impl Timing {
     }
 
     /// The stamp was taken between its launch and its return; the quickest trial bounds it best.
-    pub fn tie(&self, context: &Context, stage: &Stage) -> Result<ClockTie> {
+    pub fn sync(&self, context: &Context, stage: &Stage) -> Result<ClockSync> {
         let trial = || {
             let before_ns = os::now_ns();
             self.stamp(context, 0, 0).and_then(|()| drain(context, stage))?;
             let after_ns = os::now_ns();
             let error_ns = (after_ns - before_ns) / 2 + self.timer_step_ns as i64;
-            Ok(ClockTie {
+            Ok(ClockSync {
                 device_ns: context.reported(0) as i64,
                 host_ns: before_ns.midpoint(after_ns),
                 error_ns,
             })
         };
-        (1..TIE_TRIALS).try_fold(trial()?, |best, _| {
-            trial().map(|next| std::cmp::min_by_key(best, next, |tie| tie.error_ns))
+        (1..SYNC_TRIALS).try_fold(trial()?, |best, _| {
+            trial().map(|next| std::cmp::min_by_key(best, next, |sync| sync.error_ns))
         })
     }
 

@@ -13,7 +13,7 @@ pub use bands::{Band, Extremes, LaneBands};
 pub use stream::Lane;
 
 use self::stream::StreamView;
-use super::{Evidence, Mark, StreamTie};
+use super::{Evidence, Mark, StreamSync};
 use crate::analysis::pipeline::circuit::applied_circuit;
 use crate::analysis::pipeline::placing;
 pub use crate::analysis::pipeline::placing::Basis;
@@ -78,7 +78,7 @@ pub struct Viewer {
     /// Whether a circuit is in force, and whether it is simulated.
     circuit: Option<bool>,
     main: Option<usize>,
-    ties: Vec<StreamTie>,
+    syncs: Vec<StreamSync>,
 }
 
 impl Viewer {
@@ -91,7 +91,7 @@ impl Viewer {
             is_growing: true,
             circuit: None,
             main: None,
-            ties: Vec::new(),
+            syncs: Vec::new(),
         };
         viewer.refresh().map(|()| viewer)
     }
@@ -117,7 +117,7 @@ impl Viewer {
 
     /// Puts the streams where an analysis found them, on its power stream's axis.
     pub fn align(&mut self, evidence: &Evidence) {
-        (self.main, self.ties) = (evidence.power.as_ref().map(|it| it.0), evidence.ties.clone());
+        (self.main, self.syncs) = (evidence.power.as_ref().map(|it| it.0), evidence.syncs.clone());
     }
 
     fn main(&self) -> usize {
@@ -139,7 +139,7 @@ impl Viewer {
 
     fn placings(&self) -> Vec<Placing> {
         let extents: Vec<_> = self.streams.iter().map(StreamView::extent_ns).collect();
-        placing::of_all(&self.capture, &extents, self.main(), &self.ties)
+        placing::of_all(&self.capture, &extents, self.main(), &self.syncs)
     }
 
     pub fn outline(&self) -> Outline {
@@ -186,11 +186,12 @@ impl Viewer {
     }
 
     /// The events, where the main stream has the target's own timestamps and so needs no alignment.
-    pub fn tied_marks(&self) -> Result<Vec<Mark>> {
-        let ties = self.streams.first().and_then(|_| self.capture.contents().ties_to(self.main()));
-        let Some(ties) = ties else { return Ok(Vec::new()) };
+    pub fn synced_marks(&self) -> Result<Vec<Mark>> {
+        let syncs =
+            self.streams.first().and_then(|_| self.capture.contents().syncs_to(self.main()));
+        let Some(syncs) = syncs else { return Ok(Vec::new()) };
         let placing = self.placings()[self.main()];
-        let axis_s = |time_ns| placing.axis_s(ties.to_host_ns(time_ns));
+        let axis_s = |time_ns| placing.axis_s(syncs.to_host_ns(time_ns));
         Ok(Mark::all(self.capture.events()?.iter(), |it| (axis_s(it.start_ns), axis_s(it.end_ns))))
     }
 

@@ -21,7 +21,7 @@ impl Inspection {
     pub fn of(options: &Analyze, is_monitored: bool, control: &Control) -> Result<Self> {
         let mut evidence = Evidence::default();
         let findings = if is_monitored {
-            evidence.marks = Viewer::open(&options.capture)?.tied_marks()?;
+            evidence.marks = Viewer::open(&options.capture)?.synced_marks()?;
             jobs::summarize(options.clone(), control).map(|it| Findings::Monitored(it.into()))
         } else {
             view::inspect(options, Some(&mut evidence), control)

@@ -114,12 +114,12 @@ impl Reader {
         let (mut refreshed, mut is_busy) = (Instant::now(), true);
         loop {
             let is_growing = self.publish_outline();
-            let patience = match (is_busy, is_growing) {
+            let timeout = match (is_busy, is_growing) {
                 (true, _) => Duration::ZERO,
                 (false, true) => REFRESH_EVERY.saturating_sub(refreshed.elapsed()),
                 (false, false) => Duration::MAX,
             };
-            match orders.recv_timeout(patience) {
+            match orders.recv_timeout(timeout) {
                 Ok(first) => {
                     [first].into_iter().chain(orders.try_iter()).for_each(|it| self.obey(it))
                 }

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use egui_plot::{AxisHints, GridInput, GridMark};
-use wattbench::view::numbers::{prefix, with_doubt};
+use wattbench::view::numbers::{prefix, with_u95};
 
 #[derive(Debug, Clone, PartialEq, Hash)]
 pub struct Axis {
@@ -38,9 +38,14 @@ impl Axis {
         if self.is_logarithmic { value.log10() } else { value }
     }
 
-    pub(super) fn describe(&self, value: f64, doubt: Option<f64>) -> String {
+    pub(super) fn describe(&self, value: f64, uncertainty: Option<f64>) -> String {
         let (prefix, factor) = prefix_for(value.abs(), &self.unit);
-        format!("{}: {} {prefix}{}", self.name, with_doubt(Some(value), doubt, factor), self.unit)
+        format!(
+            "{}: {} {prefix}{}",
+            self.name,
+            with_u95(Some(value), uncertainty, factor),
+            self.unit
+        )
     }
 
     /// Steps of 1, 2 or 5, at least `room` times the plot's least spacing apart.

@@ -47,7 +47,7 @@ pub enum Style {
 pub struct Point {
     pub at: [f64; 2],
     /// The half-width of the 95% interval of y.
-    pub doubt: Option<f64>,
+    pub uncertainty: Option<f64>,
     /// What a click on it gives.
     pub tag: Option<usize>,
     pub label: String,
@@ -55,7 +55,7 @@ pub struct Point {
 
 impl From<[f64; 2]> for Point {
     fn from(at: [f64; 2]) -> Self {
-        Self { at, doubt: None, tag: None, label: String::new() }
+        Self { at, uncertainty: None, tag: None, label: String::new() }
     }
 }
 
@@ -148,8 +148,8 @@ impl Figure {
         let colour = series.colour(palette);
         let places: Vec<[f64; 2]> = self.drawn(series).map(|point| self.place(point)).collect();
         let bar = |point: &Point| {
-            let (doubt, [x, _], [_, y]) = (point.doubt?, self.place(point), point.at);
-            Some([x, self.axes[1].to_plot(y - doubt), self.axes[1].to_plot(y + doubt)])
+            let (uncertainty, [x, _], [_, y]) = (point.uncertainty?, self.place(point), point.at);
+            Some([x, self.axes[1].to_plot(y - uncertainty), self.axes[1].to_plot(y + uncertainty)])
         };
         let bars: Vec<[f64; 3]> = self.drawn(series).filter_map(bar).collect();
         if !bars.is_empty() {
@@ -175,7 +175,7 @@ impl Figure {
         Some(format!(
             "{title}\n{}\n{}",
             x.describe(point.at[0], None),
-            y.describe(point.at[1], point.doubt)
+            y.describe(point.at[1], point.uncertainty)
         ))
     }
 
@@ -281,14 +281,14 @@ impl Figure {
     }
 }
 
-/// Too many points become the lowest and highest of each stretch.
+/// Too many points become the lowest and highest of each interval.
 pub fn thinned(points: Vec<Point>) -> Vec<Point> {
     if points.len() <= MAX_POINTS {
         return points;
     }
     let by_value = |a: &&Point, b: &&Point| a.at[1].total_cmp(&b.at[1]);
-    let stretches = points.chunks((2 * points.len()).div_ceil(MAX_POINTS));
-    stretches
+    let intervals = points.chunks((2 * points.len()).div_ceil(MAX_POINTS));
+    intervals
         .flat_map(|it| [it.iter().min_by(by_value), it.iter().max_by(by_value)])
         .flatten()
         .cloned()

@@ -2,7 +2,7 @@
 
 use egui::{CentralPanel, Ui};
 use wattbench::jobs::{AlignOn, Analysis};
-use wattbench::view::numbers::{quantity, with_doubt};
+use wattbench::view::numbers::{quantity, with_u95};
 use wattbench::view::{Evidence, Landmark, Overlay, Seen};
 
 use super::analysing;
@@ -155,10 +155,10 @@ fn show_clock(ui: &mut Ui, analysis: &Analysis) {
         _ => format!("Aligned on {}", counted(clock.points as u64, "kernel start")),
     });
     let facts = [
-        ("offset", Some(with_doubt(Some(clock.offset_s), Some(clock.offset_u95_s), 1.0) + " s")),
+        ("offset", Some(with_u95(Some(clock.offset_s), Some(clock.offset_u95_s), 1.0) + " s")),
         (
             "drift",
-            clock.drift_ppm.map(|_| with_doubt(clock.drift_ppm, clock.drift_u95_ppm, 1.0) + " ppm"),
+            clock.drift_ppm.map(|_| with_u95(clock.drift_ppm, clock.drift_u95_ppm, 1.0) + " ppm"),
         ),
         ("residual", clock.residual_s.map(|residual_s| quantity(residual_s, "s"))),
         ("lag", Some(quantity(clock.time_constant_s, "s"))),

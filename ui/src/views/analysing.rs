@@ -65,7 +65,7 @@ pub fn show(
         return None;
     } else if !outline.has_events {
         let advice = "Joules per kernel need the times of the markers and kernels. Add a table of \
-                      them, or record with a plan. The trace's cursors measure any stretch as it \
+                      them, or record with a plan. The trace's cursors measure any interval as it \
                       is.";
         widgets::empty(ui, "This capture has no events", advice, |ui| {
             if widgets::primary(ui, "Add events", true).clicked() {

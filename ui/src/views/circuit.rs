@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use egui::{CentralPanel, Grid, Panel, ScrollArea, Ui};
 use wattbench::jobs::{self, CircuitFit, CircuitRail, CircuitReport};
-use wattbench::view::numbers::{quantity, with_doubt};
+use wattbench::view::numbers::{quantity, with_u95};
 use wattbench::view::{Outline, RailPicture, circuit_pictures};
 
 use super::View;
@@ -70,7 +70,7 @@ fn figures(picture: &RailPicture) -> (String, [Figure; 4]) {
         )
         .over(&picture.residual_by_amperes),
         Figure::new(
-            format!("{name}: the liveliest stretch"),
+            format!("{name}: the liveliest interval"),
             Axis::new("time", "s"),
             volts("voltage"),
             vec![curve("observed", Style::Dots, 1), curve("estimated", Style::Line, 2)],
@@ -82,11 +82,11 @@ fn figures(picture: &RailPicture) -> (String, [Figure; 4]) {
 fn show_values(ui: &mut Ui, rail: &CircuitRail) {
     let (residual, nominal) = (&rail.residual, &rail.residual.nominal);
     let mut rows =
-        vec![("source".to_owned(), with_doubt(Some(rail.v0_v), rail.v0_stderr_v, 1.0) + " V")];
+        vec![("source".to_owned(), with_u95(Some(rail.v0_v), rail.v0_stderr_v, 1.0) + " V")];
     rows.extend(rail.resistances_ohm.iter().map(|(current, &ohms)| {
         (
             format!("R to {current}"),
-            with_doubt(Some(ohms), rail.resistance_stderrs_ohm.get(current).copied(), 1e-3) + " mΩ",
+            with_u95(Some(ohms), rail.resistance_stderrs_ohm.get(current).copied(), 1e-3) + " mΩ",
         )
     }));
     rows.extend([

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use egui::{CentralPanel, Context, Grid, Panel, Ui};
 use wattbench::jobs::{self, CardShare, Efficiency, Result, Scope, Wall, WallSource, WallStep};
 use wattbench::view::input_error;
-use wattbench::view::numbers::with_doubt;
+use wattbench::view::numbers::with_u95;
 
 use super::bench;
 use crate::command_line::{CommandLine, spelled};
@@ -203,7 +203,7 @@ impl WallView {
                     {
                         ui.label(format!(
                             "{} W from {}",
-                            with_doubt(it.power_w, it.u95_w, 1.0),
+                            with_u95(it.power_w, it.u95_w, 1.0),
                             counted(it.readings as u64, "reading")
                         ));
                     }

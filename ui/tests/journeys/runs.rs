@@ -1,6 +1,6 @@
 use egui::{ViewportCommand, ViewportEvent, ViewportId};
 use wattbench::jobs::{self, Analyze, Control};
-use wattbench::view::numbers::with_doubt;
+use wattbench::view::numbers::with_u95;
 use wattbench_ui::View;
 
 use crate::user::User;
@@ -17,7 +17,7 @@ pub fn the_virtual_bench_leads_from_an_empty_window_to_results_and_their_calls()
     let kernel = analysis.kernels.iter().find(|it| it.name == "add-48x256").unwrap();
     user.fill("Filter", "blocks=48 threads>200");
     user.wait_for("2 of 124 rows");
-    assert!(user.sees(&with_doubt(kernel.figures.energy_j, kernel.figures.u95_j, 1e-3)));
+    assert!(user.sees(&with_u95(kernel.figures.energy_j, kernel.figures.u95_j, 1e-3)));
     user.click("Sort by threads");
     user.click("Sort by threads");
     let names: Vec<String> = user.texts().into_iter().filter(|it| it.starts_with("add-")).collect();

@@ -12,7 +12,7 @@ use wattbench::jobs::{self, Control, Run};
 use wattbench_ui::{App, Settings, View};
 
 /// Only a fault takes this long.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct User {
     pub window: Harness<'static, App>,
@@ -71,7 +71,7 @@ impl User {
         let started = Instant::now();
         self.window.step();
         while !is_done(self) {
-            assert!(started.elapsed() < PATIENCE, "the window shows {:#?}", self.texts());
+            assert!(started.elapsed() < TIMEOUT, "the window shows {:#?}", self.texts());
             std::thread::sleep(Duration::from_millis(20));
             self.window.step();
         }

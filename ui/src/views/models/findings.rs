@@ -101,7 +101,7 @@ fn headline(mape_held_out_pct: Option<f64>) -> String {
 
 impl Fit {
     pub fn new(request: ModelFit, report: FitReport) -> Self {
-        let rows = if report.held_out.is_some() { "held out" } else { "unseen stretches" };
+        let rows = if report.held_out.is_some() { "held out" } else { "unseen intervals" };
         let plots = Plots::new(&request.data.source, report.simulated, &report.points, rows);
         Self { request, report, plots }
     }

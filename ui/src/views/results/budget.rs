@@ -2,7 +2,7 @@
 
 use egui::{ScrollArea, Ui};
 use wattbench::jobs::Analysis;
-use wattbench::view::numbers::{prefix, with_doubt};
+use wattbench::view::numbers::{prefix, with_u95};
 
 use crate::command_line::CommandLine;
 use crate::views::budget;
@@ -45,7 +45,7 @@ impl BudgetPanel {
             )
             .or(self.kernel);
             let (letter, joules) = prefix(figures.energy_j.unwrap_or(1.0));
-            ui.strong(format!("{} {letter}J", with_doubt(figures.energy_j, figures.u95_j, joules)));
+            ui.strong(format!("{} {letter}J", with_u95(figures.energy_j, figures.u95_j, joules)));
             ui.separator();
             ui.label("over");
             let name = other.map_or("another kernel", |it| &it.name);
@@ -61,11 +61,11 @@ impl BudgetPanel {
                 .filter(|it| it.name != kernel.name)
                 .and_then(|it| figures.ratio_to(&it.figures))
             {
-                ui.strong(with_doubt(it.ratio, it.u95, 1.0))
+                ui.strong(with_u95(it.ratio, it.u95, 1.0))
                     .on_hover_text("What errs alike in both cancels");
                 ui.label(format!(
                     "and above idle {}",
-                    with_doubt(it.above_idle_ratio, it.above_idle_u95, 1.0)
+                    with_u95(it.above_idle_ratio, it.above_idle_u95, 1.0)
                 ));
             }
         });

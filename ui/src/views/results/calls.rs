@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use wattbench::jobs::Figures;
 use wattbench::view::{Mark, MarkKind};
 
-use super::rows::Doubted;
+use super::rows::Uncertain;
 use crate::capture::Inspection;
 use crate::plot::{Axis, Figure, Point, Series, Style, thinned};
 
@@ -24,18 +24,18 @@ impl CallPlots {
         let marks = inspection.tracks.iter().flat_map(|track| &track.marks);
         let marks: Vec<Mark> =
             marks.filter(|it| wanted.contains(&(it.kind, &it.name))).cloned().collect();
-        let figure = |name: &str, unit, value: fn(&Figures) -> Doubted| {
+        let figure = |name: &str, unit, value: fn(&Figures) -> Uncertain| {
             let mut points: [Vec<Point>; 3] = Default::default();
             for (tag, mark) in marks.iter().enumerate() {
                 let Some(call) = inspection.region(mark) else { continue };
-                let (Some(y), doubt) = value(&call.figures) else { continue };
+                let (Some(y), uncertainty) = value(&call.figures) else { continue };
                 let class =
                     if call.left_out.is_some() { 2 } else { usize::from(!call.flags.is_empty()) };
                 // Many bars would hide the points.
-                let doubt = doubt.filter(|_| marks.len() <= 200);
+                let uncertainty = uncertainty.filter(|_| marks.len() <= 200);
                 points[class].push(Point {
                     at: [mark.start_s, y],
-                    doubt,
+                    uncertainty,
                     tag: Some(tag),
                     label: mark.name.clone(),
                 });

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use egui::{CentralPanel, Panel, Ui};
 use wattbench::jobs::{Analysis, Method, Scope, Summary, UncertaintyNotes};
-use wattbench::view::numbers::{quantity, with_doubt};
+use wattbench::view::numbers::{quantity, with_u95};
 use wattbench::view::write_file;
 
 use self::budget::BudgetPanel;
@@ -77,7 +77,7 @@ fn show_basis(ui: &mut Ui, analysis: &Analysis) {
         format!("{}: {}.", analysis.power.join(" + "), analysis.coverage.summary()),
     );
     if idle.power_w.is_some() {
-        ui.label(format!("Idle {} W.", with_doubt(idle.power_w, idle.u95_w, 1.0)));
+        ui.label(format!("Idle {} W.", with_u95(idle.power_w, idle.u95_w, 1.0)));
     }
     let any = |method| analysis.kernels.iter().any(|kernel| kernel.method == method);
     ui.label(match (any(Method::Difference), any(Method::Mean)) {

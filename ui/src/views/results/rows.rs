@@ -2,13 +2,13 @@
 
 use wattbench::jobs::{Analysis, Kernel, PerUnit, SensorEnergy, Summary};
 use wattbench::view::MarkKind;
-use wattbench::view::numbers::{prefix, significant, with_doubt};
+use wattbench::view::numbers::{prefix, significant, with_u95};
 
 use super::table::{Cell, Column, Row, Table};
 use crate::capture::Findings;
 
 /// A value and the half-width of its interval.
-pub type Doubted = (Option<f64>, Option<f64>);
+pub type Uncertain = (Option<f64>, Option<f64>);
 
 /// Builds a table column by column, and leaves out those with nothing in them.
 struct Builder<'a, T> {
@@ -47,7 +47,7 @@ impl<'a, T> Builder<'a, T> {
 
     /// One prefix for the whole column, so that its rows compare at a glance, unless none suits
     /// all.
-    fn figures(&mut self, name: &str, unit: &str, figure: impl Fn(&T) -> Doubted) {
+    fn figures(&mut self, name: &str, unit: &str, figure: impl Fn(&T) -> Uncertain) {
         let sizes = || self.items.iter().filter_map(|item| figure(item).0).map(f64::abs);
         let (smallest, largest) =
             (sizes().fold(f64::INFINITY, f64::min), sizes().fold(0.0, f64::max));
@@ -60,9 +60,9 @@ impl<'a, T> Builder<'a, T> {
             name,
             &shared.map_or(String::new(), |shared| format!("{}{unit}", shared.0)),
             |item| {
-                let (value, doubt) = figure(item);
+                let (value, uncertainty) = figure(item);
                 let (prefix, factor) = shared.unwrap_or(prefix_for(value.unwrap_or(1.0).abs()));
-                let text = with_doubt(value, doubt, factor);
+                let text = with_u95(value, uncertainty, factor);
                 match shared {
                     None if value.is_some() => {
                         Cell { text: format!("{text} {prefix}{unit}"), number: value }
@@ -74,7 +74,7 @@ impl<'a, T> Builder<'a, T> {
     }
 }
 
-pub fn each(per_unit: &Option<PerUnit>) -> Doubted {
+pub fn each(per_unit: &Option<PerUnit>) -> Uncertain {
     per_unit.as_ref().map_or((None, None), |it| (it.energy_j, it.u95_j))
 }
 

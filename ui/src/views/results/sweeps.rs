@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use egui::Ui;
 use wattbench::jobs::{Analysis, Kernel, PerUnit};
 
-use super::rows::{Doubted, each, parameters, word};
+use super::rows::{Uncertain, each, parameters, word};
 use crate::capture::Opened;
 use crate::plot::{self, Axis, Figure, Point, Series, Style};
 use crate::widgets;
@@ -20,12 +20,12 @@ struct Quantity {
     name: String,
     unit: String,
     is_parameter: bool,
-    of: Box<dyn Fn(&Kernel) -> Doubted>,
+    of: Box<dyn Fn(&Kernel) -> Uncertain>,
 }
 
-type Getter = fn(&Kernel) -> Doubted;
+type Getter = fn(&Kernel) -> Uncertain;
 
-fn rate(kernel: &Kernel, counted: &Option<PerUnit>) -> Doubted {
+fn rate(kernel: &Kernel, counted: &Option<PerUnit>) -> Uncertain {
     let rate =
         counted.as_ref().zip(kernel.duration_s).map(|(it, duration_s)| it.count / duration_s);
     let share = kernel
@@ -159,7 +159,8 @@ impl Sweeps {
         rows.sort_unstable();
         for row in rows {
             let kernel = kernels[row].1;
-            let ((Some(at_x), _), (Some(at_y), doubt)) = ((x.of)(kernel), (y.of)(kernel)) else {
+            let ((Some(at_x), _), (Some(at_y), uncertainty)) = ((x.of)(kernel), (y.of)(kernel))
+            else {
                 continue;
             };
             let rest =
@@ -177,7 +178,7 @@ impl Sweeps {
             }
             series[place].points.push(Point {
                 at: [at_x, at_y],
-                doubt,
+                uncertainty,
                 tag: Some(row),
                 label: kernel.name.clone(),
             });

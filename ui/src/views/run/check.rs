@@ -2,7 +2,7 @@
 
 use egui::{CollapsingHeader, Label, RichText, Ui};
 use wattbench::jobs::{CheckedPlan, Status};
-use wattbench::view::numbers::{quantity, with_doubt};
+use wattbench::view::numbers::{quantity, with_u95};
 
 use crate::theme::Palette;
 use crate::views::budget;
@@ -24,7 +24,7 @@ pub fn show(ui: &mut Ui, checked: &CheckedPlan) {
     };
     let title = format!(
         "Expect {} W, for calls of {} or more",
-        with_doubt(Some(expected.power_w), expected.u95_w, 1.0),
+        with_u95(Some(expected.power_w), expected.u95_w, 1.0),
         quantity(shortest_s, "s")
     );
     CollapsingHeader::new(title).id_salt("expected").show(ui, |ui| {

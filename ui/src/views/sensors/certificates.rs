@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use egui::Ui;
 use wattbench::jobs::{self, Certificates};
-use wattbench::view::numbers::with_doubt;
+use wattbench::view::numbers::with_u95;
 
 use crate::command_line::CommandLine;
 use crate::files::{Pick, browse};
@@ -42,7 +42,7 @@ impl List {
             .iter()
             .flat_map(|it| &it.certificates)
             .filter_map(|it| {
-                let gain = with_doubt(it.figures.gain, it.figures.gain_u95, 1.0);
+                let gain = with_u95(it.figures.gain, it.figures.gain_u95, 1.0);
                 let mark = if it.simulated { ", SIMULATED" } else { "" };
                 Some((
                     it.certificate.clone()?,

@@ -11,7 +11,7 @@ use wattbench::jobs::{
     SensorReport,
 };
 use wattbench::view::input_error;
-use wattbench::view::numbers::{significant, with_doubt};
+use wattbench::view::numbers::{significant, with_u95};
 
 use super::bench;
 use crate::capture::Opened;
@@ -291,8 +291,8 @@ impl SensorsView {
                 Some(Finding::Report(report, plots)) => show_report(ui, report, plots, workspace),
                 Some(Finding::Aligned(it)) => {
                     let figures = [
-                        with_doubt(Some(it.offset_s), Some(it.u95_s), 1.0),
-                        with_doubt(it.drift_ppm, it.drift_u95_ppm, 1.0),
+                        with_u95(Some(it.offset_s), Some(it.u95_s), 1.0),
+                        with_u95(it.drift_ppm, it.drift_u95_ppm, 1.0),
                         format!("{:.4}", it.correlation),
                     ];
                     widgets::grid(
@@ -307,9 +307,9 @@ impl SensorsView {
                     let it = &corrected.sensor;
                     let figures = [
                         significant(Some(it.duration_s), 5),
-                        with_doubt(it.energy_j, it.u95_j, 1.0),
+                        with_u95(it.energy_j, it.u95_j, 1.0),
                         significant(it.raw_energy_j, 5),
-                        with_doubt(it.power_w, it.power_u95_w, 1.0),
+                        with_u95(it.power_w, it.power_u95_w, 1.0),
                     ];
                     widgets::grid(
                         ui,

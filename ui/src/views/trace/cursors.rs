@@ -95,7 +95,7 @@ impl Cursors {
             self.jobs.clear();
             return widgets::hint(
                 ui,
-                "Drag with the right button, or click a call, to measure a stretch.",
+                "Drag with the right button, or click a call, to measure an interval.",
             );
         };
         ui.strong(format!("Duration {}", precisely(Some(range_s.end - range_s.start), "s")));

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use egui::{Align2, FontId, Mesh, Rangef, Rect, Response, Ui, pos2};
-use wattbench::view::numbers::{prefix, quantity, with_doubt};
+use wattbench::view::numbers::{prefix, quantity, with_u95};
 use wattbench::view::{Mark, MarkKind};
 
 use super::time_axis::Scale;
@@ -64,7 +64,7 @@ fn show_details(ui: &mut Ui, mark: &Mark, inspection: &Inspection) {
     let Some(region) = inspection.region(mark) else { return };
     if let Some(joules) = region.figures.energy_j {
         let (prefix, factor) = prefix(joules);
-        ui.label(format!("{} {prefix}J", with_doubt(Some(joules), region.figures.u95_j, factor)));
+        ui.label(format!("{} {prefix}J", with_u95(Some(joules), region.figures.u95_j, factor)));
     }
     let loops = region.loops.map(|loops| format!("{loops} loops"));
     let left_out = region.left_out.map(|why| {

@@ -4,7 +4,7 @@ use super::{ClockMap, Detection, Placement};
 use crate::analysis::trace::Trace;
 
 #[derive(Debug, Clone, Default)]
-pub struct Attempt {
+pub struct NearMiss {
     /// On the target's clock.
     pub landmarks_s: Vec<f64>,
     /// Everything in the trace that looks like one.
@@ -13,7 +13,7 @@ pub struct Attempt {
     pub pairs: Vec<(usize, usize)>,
 }
 
-impl Attempt {
+impl NearMiss {
     /// `None` if not even one landmark had a likeness.
     pub fn placement(&self, trace: &Trace<'_>) -> Option<Placement> {
         let times_s = |&(landmark, candidate): &(usize, usize)| {

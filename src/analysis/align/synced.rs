@@ -1,20 +1,21 @@
 //! Alignment by timestamps alone, for a sensor that the target itself read.
 
 use super::{ClockMap, Placement, Search};
-use crate::signal::{Error, Result, Ties, seconds_between, to_ns};
+use crate::signal::{ClockSyncs, Error, Result, seconds_between, to_ns};
 
 pub(super) fn place(Search { trace, timeline, .. }: &Search<'_>) -> Result<Placement> {
-    let ties = trace.ties().or(timeline.assumed_clock_s.map(|_| Ties(&[]))).ok_or_else(|| {
-        Error::input(
-            format!(
-                "{} has a clock of its own, which is not tied to the target's",
-                trace.power.address
-            ),
-            "align on markers or edges",
-        )
-    })?;
+    let syncs =
+        trace.syncs().or(timeline.assumed_clock_s.map(|_| ClockSyncs(&[]))).ok_or_else(|| {
+            Error::input(
+                format!(
+                    "{} has a clock of its own, which is not synchronised with the target's",
+                    trace.power.address
+                ),
+                "align on markers or edges",
+            )
+        })?;
     let point = |target_s: f64| {
-        let host_ns = ties.to_host_ns(timeline.origin_ns.saturating_add(to_ns(target_s)));
+        let host_ns = syncs.to_host_ns(timeline.origin_ns.saturating_add(to_ns(target_s)));
         (target_s, seconds_between(trace.origin_ns, host_ns))
     };
     let end_s = timeline.events.iter().map(|timed| timed.end_s).fold(1.0, f64::max);

@@ -1,5 +1,5 @@
-//! Aligns a run that was resumed. Its clocks started anew each time, so a sitting's events are
-//! sought in that sitting's samples alone.
+//! Aligns a run that was resumed. Its clocks started anew each time, so an attempt's events are
+//! sought in that attempt's samples alone.
 
 use super::{AlignOn, Alignment, Detection, Timeline, Unaligned};
 use crate::analysis::trace::Trace;
@@ -8,24 +8,24 @@ use crate::signal::{
 };
 
 impl<'a> Timeline<'a> {
-    /// The events of each sitting, with this timeline's origin.
-    pub fn sittings(&self) -> Vec<Self> {
+    /// The events of each attempt, with this timeline's origin.
+    pub fn attempts(&self) -> Vec<Self> {
         let empty = |_| Self {
             origin_ns: self.origin_ns,
             events: Vec::new(),
             resumes: Vec::new(),
             ..*self
         };
-        let mut sittings: Vec<Self> = (0..=self.resumes.len()).map(empty).collect();
+        let mut attempts: Vec<Self> = (0..=self.resumes.len()).map(empty).collect();
         for timed in &self.events {
             let number = self.resumes.partition_point(|it| it.start_ns <= timed.event.start_ns);
-            sittings[number].events.push(*timed);
+            attempts[number].events.push(*timed);
         }
-        sittings
+        attempts
     }
 
     /// A `resume` event has the time at which each stream had ended before it.
-    fn sitting_of(&self, trace: &Trace<'_>) -> usize {
+    fn attempt_of(&self, trace: &Trace<'_>) -> usize {
         self.resumes.partition_point(|resume| {
             let end_ns = resume.details.parameters.get(trace.stream_name());
             let end_ns = end_ns.and_then(serde_json::Value::as_i64);
@@ -34,17 +34,17 @@ impl<'a> Timeline<'a> {
     }
 }
 
-/// Gives a sitting's placements the landmarks of the others, as lost.
-fn widen(alignment: &mut Alignment<'_>, landmarks_s: &[Vec<f64>], sitting: usize) {
+/// Gives an attempt's placements the landmarks of the others, as lost.
+fn widen(alignment: &mut Alignment<'_>, landmarks_s: &[Vec<f64>], attempt: usize) {
     let lost =
         |others: &[Vec<f64>]| others.concat().into_iter().map(|at_s| (at_s, Detection::Lost));
     for placement in alignment.spans.iter_mut().filter_map(|span| span.1.as_mut()) {
-        placement.detections.splice(0..0, lost(&landmarks_s[..sitting]));
-        placement.detections.extend(lost(&landmarks_s[sitting + 1..]));
+        placement.detections.splice(0..0, lost(&landmarks_s[..attempt]));
+        placement.detections.extend(lost(&landmarks_s[attempt + 1..]));
     }
 }
 
-/// One sitting must align. Others that do not are left out.
+/// One attempt must align. Others that do not are left out.
 pub(super) fn align<'a>(
     traces: Vec<Trace<'a>>,
     timeline: &Timeline<'_>,
@@ -52,19 +52,19 @@ pub(super) fn align<'a>(
     diagnostics: &mut Diagnostics,
     control: &Control,
 ) -> Result<Alignment<'a>, Box<Unaligned<'a>>> {
-    let sittings = timeline.sittings();
-    let mut own_traces: Vec<Vec<Trace<'a>>> = sittings.iter().map(|_| Vec::new()).collect();
-    traces.into_iter().for_each(|trace| own_traces[timeline.sitting_of(&trace)].push(trace));
+    let attempts = timeline.attempts();
+    let mut own_traces: Vec<Vec<Trace<'a>>> = attempts.iter().map(|_| Vec::new()).collect();
+    traces.into_iter().for_each(|trace| own_traces[timeline.attempt_of(&trace)].push(trace));
     let (mut aligned, mut landmarks_s) = (Vec::new(), Vec::new());
     let mut refusal: Box<Unaligned<'a>> =
-        Error::input("no sitting of the run has a call", "resume it again").into();
-    for (number, (sitting, traces)) in sittings.iter().zip(own_traces).enumerate() {
-        let markers = sitting.of_kind(MARKER).filter(|_| on == AlignOn::Markers);
+        Error::input("no attempt of the run has a call", "resume it again").into();
+    for (number, (attempt, traces)) in attempts.iter().zip(own_traces).enumerate() {
+        let markers = attempt.of_kind(MARKER).filter(|_| on == AlignOn::Markers);
         landmarks_s.push(markers.map(|marker| marker.start_s).collect());
-        if sitting.of_kind(KERNEL).next().is_none() {
+        if attempt.of_kind(KERNEL).next().is_none() {
             continue;
         }
-        match Alignment::new(traces, sitting, on, diagnostics, control) {
+        match Alignment::new(traces, attempt, on, diagnostics, control) {
             Ok(alignment) => {
                 landmarks_s[number] = alignment.main().1.detections.iter().map(|it| it.0).collect();
                 aligned.push((number, alignment));
@@ -73,9 +73,9 @@ pub(super) fn align<'a>(
                 diagnostics.add(
                     Code::Unaligned,
                     format!(
-                        "sitting {} of {} could not be aligned, and its calls are left out: {}",
+                        "attempt {} of {} could not be aligned, and its calls are left out: {}",
                         number + 1,
-                        sittings.len(),
+                        attempts.len(),
                         it.error.cause
                     ),
                 );
