@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use super::sensors::Series;
 use crate::calibration::{Circuit, RailCircuit, wrong_switch};
+use crate::signal::placeholders::is_limit;
 use crate::signal::{
     Block, Code, Contents, Diagnostics, Error, Result, Rows, Scale, Stream, Summary, WALL, nearest,
 };
@@ -351,7 +352,8 @@ impl Power {
 fn no_power(contents: &Contents, address: &str) -> Error {
     let (mut in_watts, mut lone_currents) = (Vec::new(), Vec::new());
     for (number, stream) in contents.streams.iter().enumerate() {
-        let stored = stream.channels.iter().filter(|channel| channel.is_in("W"));
+        let stored =
+            stream.channels.iter().filter(|channel| channel.is_in("W") && !is_limit(&channel.name));
         in_watts.extend(stored.map(|channel| format!("{}:{}", stream.name, channel.name)));
         match Power::of_stream(contents, number, "power", None) {
             Ok(Some(power)) if !power.is_direct() => in_watts.push(power.address),
@@ -368,7 +370,7 @@ fn no_power(contents: &Contents, address: &str) -> Error {
     }
     let remedy = match nearest(address, in_watts.iter().map(String::as_str)) {
         Some(hint) => {
-            format!("did you mean {hint}? The powers are: {}", in_watts.join(", "))
+            format!("did you mean --power {hint}? The powers are: {}", in_watts.join(", "))
         }
         None => {
             "import columns `RAIL.current [A]` and `RAIL.voltage [V]`, or one in watts".to_owned()

@@ -97,6 +97,12 @@ impl<'a> Trace<'a> {
         self.source.contents().streams[self.power.stream].sensor.is_some()
     }
 
+    /// Whether it is a sensor's, recorded or imported, which may not look for a whole update period.
+    pub fn is_held(&self) -> bool {
+        let stream = &self.source.contents().streams[self.power.stream];
+        self.power.is_direct() && stream.sensor_kind(self.power.rails[0].channel).is_some()
+    }
+
     /// Whether it is a sensor's, as its certificate corrects it.
     pub fn is_corrected(&self) -> bool {
         let channel = &self.source.contents().streams[self.power.stream].channels

@@ -1,6 +1,9 @@
 //! Numbers as a person reads them, in messages, reports, the terminal and the app alike.
 #![allow(missing_docs)]
 
+/// An uncertainty below this share of its value is only the arithmetic's rounding.
+const ROUNDING: f64 = 1e-12;
+
 /// The prefix and factor that bring a magnitude to between 1 and 1000.
 pub fn prefix(magnitude: f64) -> (&'static str, f64) {
     let prefixes = [
@@ -41,7 +44,7 @@ pub fn significant(value: Option<f64>, digits: i32) -> String {
 /// `value ± uncertainty` in units of `factor`, both cut at the uncertainty's second digit.
 pub fn with_u95(value: Option<f64>, uncertainty: Option<f64>, factor: f64) -> String {
     match (value.map(|value| value / factor), uncertainty.map(|uncertainty| uncertainty / factor)) {
-        (Some(value), Some(uncertainty)) if uncertainty > 0.0 => {
+        (Some(value), Some(uncertainty)) if uncertainty > ROUNDING * value.abs() => {
             let decimals = decimals(uncertainty, 2).min(9);
             format!("{} ± {uncertainty:.decimals$}", fixed(value, decimals))
         }

@@ -208,7 +208,9 @@ impl Case {
 
     /// No energy may be far from the truth, warning or not.
     fn judge(&mut self, rig: &Rig) -> Option<Analysis> {
-        let analysis = analyze(&Analyze::new(&self.out), &Control::default()).ok()?;
+        let analysis = analyze(&Analyze::new(&self.out), &Control::default()).ok();
+        // A run that failed before its first call has only the whole recording.
+        let analysis = analysis.filter(|it| it.kernels.iter().all(|it| it.name != "recording"))?;
         for kernel in &analysis.kernels {
             let Some((joules, u95_j)) = kernel.figures.energy_j.zip(kernel.figures.u95_j) else {
                 continue;

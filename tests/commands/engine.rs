@@ -178,6 +178,9 @@ fn regions_on_another_clock_are_found_in_a_meters_trace() {
     );
     folder.write("events.csv", regions(&times_s.map(|it| (it.0 + 5000.0, it.1 + 5000.0))));
     folder.json("import meter.csv --events events.csv --out capture");
+    let info = folder.json("info capture");
+    let whole = &folder.json("summarize capture")["totals"][0];
+    assert_same(&whole["energy_j"], &named(&info["streams"][0]["channels"], "power")["energy_j"]);
     let analysis = folder.json("analyze capture");
     assert_near(&analysis["clock"]["offset_s"], -5000.0, 0.002);
     assert_near(&named(&analysis["named"]["kernels"], "request")["total_energy_j"], 810.0, 2.0);
@@ -196,10 +199,9 @@ fn summarize_sums_a_meters_calls() {
             &json!(calls.map(|call| number(&call["energy_j"])).sum::<f64>()),
         );
     }
-    let info = folder.json("info capture");
-    assert_same(
-        &summary["totals"][0]["energy_j"],
-        &named(&info["streams"][0]["channels"], "power")["energy_j"],
+    // It has a gap.
+    assert!(
+        summary["totals"][0]["energy_j"].is_null() && summary["totals"][0]["missing"].is_string()
     );
 }
 
@@ -217,4 +219,26 @@ fn the_repeats_of_a_command_are_one_workload() {
     folder.json("verify set");
     assert_eq!(table(&folder, "set/tables/splits.csv", ["workload"]), [["a"], ["b"]]);
     assert!(!folder.read("set/captures/a/manifest.json").contains("fingerprint"));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn monitored_regions_are_compared_per_occurrence() {
+    let folder = crate::monitor::bare();
+    crate::monitor::set(&folder, "hwmon/hwmon0/name", "ina226");
+    crate::monitor::set(&folder, "hwmon/hwmon0/power1_input", 50_000_000);
+    // Each lasts 4.5 s, and they all overlap.
+    let lines = r#"now=$(date +%s%N); sleep 4.6
+        for n in $(seq $1); do echo "region $now $((now + 4500000000)) request"; done >> $WATTBENCH_REGIONS"#;
+    folder.script("job", lines);
+    for count in [8, 2] {
+        let summary = folder.json(&format!("monitor --pad 0 --out {count} -- job {count}"));
+        assert_eq!(summary["regions"][0]["calls"], count);
+        assert_near(&summary["regions"][0]["channels"][0]["energy_j"], 225.0, 1e-6);
+    }
+    let comparison = folder.json("compare 8 2");
+    let request = named(&comparison["kernels"], "request");
+    assert_near(&request["before_j"], 225.0 / 8.0, 1e-6);
+    assert_near(&request["after_j"], 225.0 / 2.0, 1e-6);
+    assert!(request["verdict"] == "higher" && request["after_calls"] == 2);
 }

@@ -1,4 +1,4 @@
-//! Faults that need real processes. `src/jobs/fault_tests.rs` has the seeded campaign.
+//! Faults that need real processes. `src/tests/fault.rs` has the seeded campaign.
 
 use std::io::{BufRead, BufReader};
 

@@ -92,7 +92,8 @@ fn an_nvidia_smi_log_keeps_its_missing_readings_missing() {
     assert_eq!((&stream["samples"], &stream["start_s"]), (&json!(4), &json!(1_709_629_200.0)));
     let power = named(channels, "power.draw");
     assert_eq!((&power["missing"], &power["missing_reasons"]), (&json!(1), &json!({ "[N/A]": 1 })));
-    assert_near(&power["energy_j"], 20.0, 1e-9);
+    // A straight line bridges it, as in every command.
+    assert_near(&power["energy_j"], 50.0, 1e-9);
     assert_eq!(
         (
             &named(channels, "clocks.current.sm")["max"],

@@ -107,7 +107,10 @@ fn a_bench_file_or_a_scale_turns_probe_volts_into_amperes() {
          { input = 0, probe = 'fluke-i30s', rail = 'aux12' }, { input = 1, probe = 'yokogawa-700925-10x', rail = 'aux12' }]",
     );
     let wired = folder.json("import log --bench bench.toml --out a");
-    assert!(warns(&wired, "CH1 as aux12.current") && wired["coverage"]["complete"] == true);
+    assert!(
+        crate::support::notes(&wired, "CH1 as aux12.current")
+            && wired["coverage"]["complete"] == true
+    );
     let mapped = folder.json(
         "import log --rename CH1=aux12.current --unit CH1=mA --scale CH1=1e4 --rename ch2=aux12.voltage --scale CH2=10 --out b",
     );

@@ -48,6 +48,7 @@ fn main() -> std::process::ExitCode {
             run::own_kernels_get_their_buffers_from_either_nvrtc,
             run::mistakes_in_own_code_are_refused_before_anything_is_recorded,
             run::a_command_runs_between_markers_with_its_regions_and_kernels,
+            run::a_sweep_keeps_its_regions_apart,
             run::doctor_tries_the_card,
             links::a_kernel_that_hangs_or_fails_leaves_a_valid_capture_and_no_process,
             links::slurm_may_queue_for_long_and_end_the_job,

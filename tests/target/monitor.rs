@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use crate::rig::{BUILT, UUID, card, packages};
-use crate::support::{assert_near, list, named, number, warns};
+use crate::support::{assert_near, list, named, notes, number, warns};
 
 const MONITOR: &str = "monitor --pad 0.6 --out capture --force";
 
@@ -76,6 +76,10 @@ pub fn a_card_that_lacks_or_breaks_a_reading_says_so() {
         assert_near(&summary["totals"][0]["above_baseline_j"], 200.0, 14.0);
         assert!(summary["throttled"] == false && !warns(&summary, "disagrees"));
     }
+    let capped = run("throttled capped");
+    assert!(
+        notes(&capped, "power cap") && !warns(&capped, "throttled") && capped["throttled"] == true
+    );
     let summary = run("double-counter throttled");
     assert!(
         warns(&summary, "disagrees")
@@ -95,7 +99,7 @@ pub fn only_the_jobs_cards_are_summed() {
         folder.set("CUDA_VISIBLE_DEVICES", visible);
         let summary = folder.json("monitor --pad 0.1 --out capture --force -- sleep 0.3");
         assert_eq!(summary["totals"][0]["channels"], summed);
-        assert_eq!(warns(&summary, "not allocated to this job"), visible != "0,1");
+        assert_eq!(notes(&summary, "not allocated to this job"), visible != "0,1");
     }
 }
 

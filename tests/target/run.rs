@@ -169,6 +169,28 @@ pub fn a_command_runs_between_markers_with_its_regions_and_kernels() {
     assert_eq!(pool["per_launch"]["count"], 400.0);
 }
 
+pub fn a_sweep_keeps_its_regions_apart() {
+    let folder = card("");
+    folder.write("wattbench.py", folder.text("helper python"));
+    folder.write("job.py", "import sys, time, wattbench\nwith wattbench.region('train'): time.sleep(int(sys.argv[1]) / 10)");
+    plan(
+        &folder,
+        AT_ONCE,
+        "name = 'job'\ncommand = ['python3', 'job.py', '{n}']\nparameters = { n = [5, 15] }",
+    );
+    let analysis = folder.json(RUN);
+    for tenths in [5, 15] {
+        let name = format!("train in job-{tenths}");
+        let (mean, first) = (
+            named(&analysis["named"]["kernels"], &name),
+            named(&analysis["named"]["regions"], &name),
+        );
+        assert!(mean["parameters"]["n"] == tenths && first["parameters"]["n"] == tenths);
+        assert!(first["process"].is_u64());
+        assert_near(&mean["duration_s"], f64::from(tenths) / 10.0 + 0.2, 0.21);
+    }
+}
+
 pub fn doctor_tries_the_card() {
     let diagnosis = card("in-use no-permission").json("doctor");
     let of = |check: &str| {

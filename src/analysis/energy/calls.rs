@@ -210,7 +210,7 @@ impl<'a> Call<'a> {
         if timed.event.details.profiled {
             call.left_out = Some(LeftOut::Profiled);
             return Ok(call);
-        } else if trace.is_sensor() && duration_s < MIN_SENSOR_VALUES * trace.resolution_s {
+        } else if trace.is_held() && duration_s < MIN_SENSOR_VALUES * trace.resolution_s {
             call.left_out = Some(LeftOut::TooBrief);
             return Ok(call);
         }

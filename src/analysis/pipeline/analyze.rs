@@ -385,7 +385,11 @@ impl<'a> Job<'a> {
             self.of_logs(&powers, &whole, events, evidence, diagnostics)
         } else {
             let assumed_clock_s = if is_assumed { ASSUMED_CLOCK_S } else { 0.0 };
-            self.of_aligned(&powers, events, Some(assumed_clock_s), evidence, diagnostics)
+            let mut own = Diagnostics::default();
+            let found = self.of_aligned(&powers, events, Some(assumed_clock_s), evidence, &mut own);
+            // A whole recording has no pauses, which is no fault.
+            diagnostics.extend(own.iter().filter(|it| it.code != Code::IdleUncertain));
+            found
         }
     }
 

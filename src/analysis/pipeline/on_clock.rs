@@ -49,7 +49,7 @@ fn chosen<'a>(job: &Job<'_>, monitoring: &'a Monitoring<'a>) -> Result<Vec<&'a M
             let address = address.unwrap_or("power");
             let remedy = nearest(address, all.iter().copied()).map_or_else(
                 || "`wattbench doctor` says why no sensor was found".to_owned(),
-                |hint| format!("did you mean {hint}? The powers are: {}", all.join(", ")),
+                |hint| format!("did you mean --power {hint}? The powers are: {}", all.join(", ")),
             );
             Err(Error::input(format!("there is no one power `{address}`"), remedy)
                 .coded(Code::NoPower))

@@ -161,7 +161,8 @@ fn total_of(analysis: &Analysis, figures: Option<&Figures>, resolved: bool) -> T
         Some(Scope::Wall) => WALL,
         None => "power",
     };
-    let unmeasured = || SensorEnergy::absent("some of its time was not measured");
+    let unmeasured =
+        || SensorEnergy::absent("some of its time is missing, clipped or too brief to measure");
     Total {
         name: name.to_owned(),
         channels: analysis.power.clone(),
@@ -195,8 +196,7 @@ fn of_recording(job: &Job<'_>, diagnostics: &mut Diagnostics) -> Result<Summary>
     let mut job = job.clone();
     job.choices.align = None;
     let mut whole = job.analyze(Vec::new(), None, Diagnostics::default())?;
-    // A recording is never idle between calls, which is no fault of its total.
-    diagnostics.extend(whole.diagnostics.iter().filter(|it| it.code != Code::IdleUncertain));
+    diagnostics.extend(&whole.diagnostics);
     match of_events {
         Some(Ok(mut analysis)) => {
             diagnostics.extend(&analysis.diagnostics);
