@@ -10,7 +10,8 @@ use super::sensors::{Meter, Series};
 use super::stats::known;
 use crate::signal::numbers::quantity;
 use crate::signal::{
-    Channel, Code, Column, Control, Diagnostics, Result, Source, Storage, Summary, seconds_between,
+    Channel, Code, Column, Control, Diagnostics, Reading, Result, Source, Storage, Summary,
+    seconds_between,
 };
 
 /// One stream of a capture.
@@ -216,8 +217,9 @@ pub fn describe(
         .collect();
     for (channel, own) in info.channels.iter_mut().enumerate().take(about.channels.len()) {
         let series = Series { source, stream, channel };
+        // An imported column of joules may hold each row's own, and be no counter.
         if series.is_sensor()
-            && (series.is_counter() || about.is_power(channel))
+            && (series.about().reading == Reading::Counter || about.is_power(channel))
             && !blocks.is_empty()
         {
             let last_ns = source.block_info(stream, source.block_count(stream) - 1)?.last_ns;

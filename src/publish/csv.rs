@@ -8,8 +8,10 @@ use std::path::Path;
 use serde::Serialize;
 use serde_json::Value;
 
+use super::EnergySource;
 use crate::analysis::energy::{Figures, Kernel, Region};
 use crate::analysis::pipeline::analyze::Analysis;
+use crate::analysis::pipeline::analyze::RECORDING;
 use crate::analysis::pipeline::summarize::Summary;
 use crate::analysis::sensors::SensorEnergy;
 use crate::analysis::sensors::parts::Part;
@@ -191,9 +193,21 @@ pub struct Entry<'a> {
     pub duration_s: f64,
     pub calls: u64,
     pub energy: &'a SensorEnergy,
+    pub source: EnergySource,
 }
 
 impl Summary {
+    /// A total is corrected only if each of its sensors is.
+    pub(crate) fn source_of(&self, channel: &str) -> EnergySource {
+        let total = self.totals.iter().find(|total| total.name == channel);
+        let is_in = |name: &String| total.map_or(name == channel, |it| it.channels.contains(name));
+        let own = Vec::from_iter(self.channels.iter().filter(|it| is_in(&it.name)));
+        match !own.is_empty() && own.iter().all(|it| it.energy.raw_energy_j.is_some()) {
+            true => EnergySource::CorrectedSensor,
+            false => EnergySource::RawSensor,
+        }
+    }
+
     /// The command, and then each region or kernel, on each of its totals and channels.
     pub(crate) fn all_energies(&self) -> Vec<Entry<'_>> {
         let totals = self.totals.iter().map(|it| ("total", &it.name, &it.energy));
@@ -206,8 +220,10 @@ impl Summary {
             duration_s,
             calls: 1,
             energy,
+            source: self.source_of(channel),
         }));
-        for (kind, parts) in [("named", &self.regions), ("traced", &self.kernels)] {
+        let kernels = if self.command == RECORDING { "call" } else { "traced" };
+        for (kind, parts) in [("named", &self.regions), (kernels, &self.kernels)] {
             for part @ Part { name, duration_s, channels, totals, .. } in parts {
                 let totals = totals.iter().map(|it| (&it.name, &it.energy));
                 let energies = channels.iter().map(|it| (&it.name, &it.energy)).chain(totals);
@@ -219,6 +235,7 @@ impl Summary {
                     duration_s,
                     calls,
                     energy,
+                    source: self.source_of(channel),
                 }));
             }
         }
@@ -228,7 +245,7 @@ impl Summary {
     /// A row for each total and channel, and for each region or kernel on each of its channels.
     pub fn to_csv(&self) -> String {
         to_csv(self.all_energies().into_iter().map(
-            |Entry { kind, name, channel, duration_s, calls, energy: it }| {
+            |Entry { kind, name, channel, duration_s, calls, energy: it, .. }| {
                 vec![
                     value("kind", kind),
                     value("name", name),

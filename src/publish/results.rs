@@ -1,7 +1,6 @@
 //! The sections on results and their quality, which a data card and a report share.
 
 use super::page::Page;
-use super::tables::sensor_source;
 use super::{Results, Study};
 use crate::analysis::align::AlignOn;
 use crate::analysis::energy::{BudgetLine, Kernel, LeftOut};
@@ -117,7 +116,14 @@ impl Study {
                     &headings,
                     3,
                     summary.all_energies().into_iter().map(
-                        |super::csv::Entry { name, channel, duration_s, energy: it, .. }| {
+                        |super::csv::Entry {
+                             name,
+                             channel,
+                             duration_s,
+                             energy: it,
+                             source,
+                             ..
+                         }| {
                             vec![
                                 name.to_owned(),
                                 if summary.totals.iter().any(|total| total.name == channel) {
@@ -125,7 +131,7 @@ impl Study {
                                 } else {
                                     channel.to_owned()
                                 },
-                                sensor_source(Some(it)).name().to_owned(),
+                                source.name().to_owned(),
                                 significant(Some(duration_s), 4),
                                 with_u95(it.energy_j, it.u95_j, 1.0),
                                 significant(it.power_w, 4),

@@ -55,8 +55,10 @@ impl Results {
         evidence: Option<&mut Evidence>,
         control: &Control,
     ) -> Result<Self> {
-        let is_command =
-            capture.manifest().monitored.is_some() && Choices::of(request, capture).power.is_none();
+        let choices = Choices::of(request, capture);
+        let is_command = capture.manifest().monitored.is_some()
+            && choices.power.is_none()
+            && choices.device.is_none();
         if !is_command {
             return Ok(Self::Kernels(Box::new(inspect_open(capture, request, evidence, control)?)));
         }

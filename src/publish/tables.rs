@@ -15,6 +15,7 @@ use crate::analysis::energy::{Figures, Kernel, Region};
 use crate::analysis::pipeline::analyze::Analysis;
 use crate::analysis::pipeline::corrected;
 use crate::analysis::pipeline::summarize::Summary;
+use crate::analysis::power::Power;
 use crate::analysis::sensors::SensorEnergy;
 use crate::formats::Phases;
 use crate::model::tables::table::{self, ModelTable, Piece, workload_of};
@@ -242,11 +243,22 @@ impl Study {
     pub fn source(&self) -> EnergySource {
         match &self.results {
             Results::Command(summary, _) => {
-                sensor_source(summary.totals.first().map(|it| &it.energy))
+                let first = summary
+                    .totals
+                    .first()
+                    .map(|it| &it.name)
+                    .or(summary.channels.first().map(|it| &it.name));
+                summary.source_of(first.map_or("", |it| it))
             }
-            Results::Kernels(analysis) => self.source_of(&analysis.powers[0]),
+            Results::Kernels(analysis) => self.source_of_sum(&analysis.powers),
             Results::None(_) => EnergySource::Meter,
         }
+    }
+
+    /// A sum with one raw sensor in it is raw.
+    fn source_of_sum(&self, powers: &[Power]) -> EnergySource {
+        let mut sources = powers.iter().map(|power| self.source_of(power));
+        sources.find(|it| *it == EnergySource::RawSensor).unwrap_or(self.source_of(&powers[0]))
     }
 
     /// A curve's energy over the time that was recorded, with that time.
@@ -276,16 +288,9 @@ impl Study {
     }
 }
 
-pub fn sensor_source(energy: Option<&SensorEnergy>) -> EnergySource {
-    match energy.and_then(|it| it.raw_energy_j) {
-        Some(_) => EnergySource::CorrectedSensor,
-        None => EnergySource::RawSensor,
-    }
-}
-
 impl Tables {
     fn add_analysis(&mut self, study: &Study, analysis: &Analysis) -> Result<()> {
-        let (source, channel) = (study.source_of(&analysis.powers[0]), analysis.power.join(" + "));
+        let (source, channel) = (study.source_of_sum(&analysis.powers), analysis.power.join(" + "));
         let columns = analysis.powers.iter().map(|power| study.column_of(power));
         let samples = columns.collect::<Result<Vec<_>>>()?.join(" + ");
         for (kind, kernels, calls) in analysis.layers() {
@@ -321,10 +326,11 @@ impl Tables {
 
     fn add_summary(&mut self, study: &Study, summary: &Summary) {
         let workload = study.choices.workload.as_ref().unwrap_or(&study.name);
-        for Entry { kind, name, channel, duration_s, calls, energy } in summary.all_energies() {
+        for Entry { kind, name, channel, duration_s, calls, energy, source } in
+            summary.all_energies()
+        {
             let is_summable = kind == "total";
             let kind = if ["total", "channel"].contains(&kind) { "command" } else { kind };
-            let source = sensor_source(Some(energy));
             let rows =
                 labelled(&mut self.sensors, study, [kind, name, channel], source, is_summable);
             add_above_idle(
@@ -343,7 +349,7 @@ impl Tables {
         self.pieces.extend(
             table::of_command([workload, &study.name], summary, None)
                 .ok()
-                .map(|it| it.measured_by(study.source())),
+                .map(|it| Piece { keeps_workload: true, ..it.measured_by(study.source()) }),
         );
     }
 
@@ -360,11 +366,13 @@ impl Tables {
             )
             .unwrap_or_default(),
         };
-        for curve in study.curves()? {
-            let is_summable = summed
-                .iter()
-                .any(|it| it.stream == curve.power.stream && it.address == curve.power.address);
-            let (duration_s, energy_j) = study.whole(&curve, control)?;
+        let curves = study.curves()?;
+        for curve in &curves {
+            // A corrected stream has its raw one's address, and comes after it.
+            let mut same = curves.iter().filter(|it| it.power.address == curve.power.address);
+            let is_summable = summed.iter().any(|it| it.address == curve.power.address)
+                && same.next_back().is_some_and(|last| std::ptr::eq(last, curve));
+            let (duration_s, energy_j) = study.whole(curve, control)?;
             let name = &study.capture.contents().streams[curve.power.stream].name;
             labelled(
                 &mut self.totals,

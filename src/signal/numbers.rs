@@ -1,7 +1,7 @@
 //! Numbers as a person reads them, in messages, reports, the terminal and the app alike.
 #![allow(missing_docs)]
 
-/// An uncertainty below this share of its value is only the arithmetic's rounding.
+/// A figure below this, or an uncertainty below this share of its value, is only the arithmetic's rounding.
 const ROUNDING: f64 = 1e-12;
 
 /// The prefix and factor that bring a magnitude to between 1 and 1000.
@@ -38,7 +38,8 @@ fn fixed(value: f64, decimals: usize) -> String {
 }
 
 pub fn significant(value: Option<f64>, digits: i32) -> String {
-    value.map_or("-".to_owned(), |value| fixed(value, decimals(value, digits)))
+    let shown = |value: f64| if value.abs() < ROUNDING { 0.0 } else { value };
+    value.map(shown).map_or("-".to_owned(), |value| fixed(value, decimals(value, digits)))
 }
 
 /// `value ± uncertainty` in units of `factor`, both cut at the uncertainty's second digit.

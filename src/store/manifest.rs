@@ -55,7 +55,7 @@ pub struct Started {
 pub struct Monitored {
     pub pad_s: f64,
     pub exit_status: Option<u8>,
-    /// The processor time that monitoring took, as a share of one core.
+    /// The CPU time that monitoring took, as a share of one core.
     pub own_cpu_share: Option<f64>,
     /// The UUIDs of the cards that the command saw, in CUDA's order, as far as that is known.
     /// Other cards on which its kernels were traced follow them.

@@ -218,6 +218,11 @@ fn the_repeats_of_a_command_are_one_workload() {
     folder.json("export a b c --out set --csv --include-free-text");
     folder.json("verify set");
     assert_eq!(table(&folder, "set/tables/splits.csv", ["workload"]), [["a"], ["b"]]);
+    folder.json("export a c --out repeats --csv");
+    assert_eq!(
+        table(&folder, "repeats/tables/splits.csv", ["workload", "split"]),
+        [["a", "train"]]
+    );
     assert!(!folder.read("set/captures/a/manifest.json").contains("fingerprint"));
 }
 
@@ -241,4 +246,71 @@ fn monitored_regions_are_compared_per_occurrence() {
     assert_near(&request["before_j"], 225.0 / 8.0, 1e-6);
     assert_near(&request["after_j"], 225.0 / 2.0, 1e-6);
     assert!(request["verdict"] == "higher" && request["after_calls"] == 2);
+}
+
+/// 100 s of steady columns, of which each ends after so many rows.
+fn steady(columns: &[(&str, f64, i32)]) -> Folder {
+    let mut log = columns.iter().fold("time [s]".to_owned(), |log, it| log + "," + it.0);
+    for row in 0..=100 {
+        let cell = |&(_, value, rows): &(&str, f64, i32)| {
+            if row < rows { format!(",{value}") } else { ",".into() }
+        };
+        write!(log, "\n{row}{}", String::from_iter(columns.iter().map(cell))).unwrap();
+    }
+    let folder = Folder::new();
+    folder.write("log.csv", log + "\n");
+    folder.json("import log.csv --out capture");
+    folder
+}
+
+#[test]
+fn the_default_power_is_the_cards_and_no_part_or_module() {
+    let card = ("power.draw [W]", 100.0, 101);
+    for (columns, true_j) in [
+        ([card, ("module.power.draw.instant [W]", 500.0, 101)], 10e3),
+        ([("memory.power.draw.instant [W]", 20.0, 101), card], 10e3),
+        ([card, ("power.draw.instant [W]", 90.0, 3)], 10e3),
+        ([("gpu0 power.draw [W]", 100.0, 101), ("gpu1 power.draw [W]", 300.0, 101)], 40e3),
+    ] {
+        assert_near(
+            &steady(&columns).json("summarize capture")["totals"][0]["energy_j"],
+            true_j,
+            0.01,
+        );
+    }
+    steady(&[("energy [J]", 100.0, 101)]).refuses("analyze capture", &["no power"]);
+}
+
+#[test]
+fn one_card_of_a_log_can_be_chosen_and_one_that_ends_early_leaves_no_total() {
+    let folder = Folder::new();
+    folder.write("smi.csv", log(2));
+    folder.json("import smi.csv --out capture");
+    assert_near(&folder.json("analyze capture --device 1")["kernels"][0]["energy_j"], 1000.0, 1.0);
+    folder.refuses("analyze capture --device 7", &["device 7"]);
+    let whole = log(2);
+    let kept = whole.lines().enumerate().filter(|(row, _)| row % 2 == 1 || *row < 400);
+    folder.write("smi.csv", String::from_iter(kept.map(|(_, line)| format!("{line}\n"))));
+    folder.json("import smi.csv --out capture --force");
+    let summary = folder.json("summarize capture");
+    assert!(summary["totals"][0]["energy_j"].is_null() && has_code(&summary, "no_energy"));
+}
+
+#[test]
+fn a_region_is_not_moved_onto_another_phase_of_its_length() {
+    let folder = Folder::new();
+    let row = |ms: i32| {
+        format!(
+            "{},{}\n",
+            f64::from(ms) / 1e3,
+            step_w(f64::from(ms) / 1e3) + f64::from(ms % 7) / 10.0
+        )
+    };
+    folder.write(
+        "meter.csv",
+        "time [s],power [W]\n".to_owned() + &String::from_iter((0..30_000).map(row)),
+    );
+    folder.write("events.csv", regions(&[(20.0, 24.0)]));
+    folder.json("import meter.csv --events events.csv --out capture");
+    assert_near(&folder.json("analyze capture")["named"]["kernels"][0]["energy_j"], 401.2, 0.5);
 }

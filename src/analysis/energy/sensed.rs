@@ -1,5 +1,7 @@
 //! Sensors and counters on the events' clock as a power source, alone or summed.
 
+use std::collections::HashSet;
+
 use super::amounts::Amounts;
 use super::budget::Budget;
 use super::calls::{Call, Flag, LeftOut, MIN_SENSOR_VALUES, Measured, Window};
@@ -108,6 +110,12 @@ impl<'a> SensorSum<'a> {
     pub(super) fn calls<'e>(&self, events: &[Timed<'e>], command: &Event) -> Result<Vec<Call<'e>>> {
         let of_meters =
             self.integrate(events.iter().map(|timed| (timed.event.start_ns, timed.event.end_ns)))?;
+        let resolution_s = self.meters.iter().map(|it| it.survey.resolution_s).fold(0.0, f64::max);
+        // To leave out only the brief occurrences of a name would raise its mean.
+        let is_long =
+            |timed: &&Timed<'_>| timed.end_s - timed.start_s >= MIN_SENSOR_VALUES * resolution_s;
+        let measurable =
+            HashSet::<&String>::from_iter(events.iter().filter(is_long).map(|it| &it.event.name));
         let call = |(number, &timed): (usize, &Timed<'e>)| {
             let event = timed.event;
             let running_ns = without((event.start_ns, event.end_ns), self.suspended_ns);
@@ -122,7 +130,7 @@ impl<'a> SensorSum<'a> {
                 match if event == command { &meter.whole } else { &own[number] } {
                     _ if card.is_some() && card != meter.channel.device.as_ref() => parts
                         .push(Integrated { duration_s, resolved: true, ..Integrated::default() }),
-                    _ if duration_s < MIN_SENSOR_VALUES * meter.survey.resolution_s => {
+                    _ if !measurable.contains(&event.name) => {
                         call.left_out = Some(LeftOut::TooBrief)
                     }
                     Ok(part) => parts.push(*part),

@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::circuit::chosen_circuit;
-use super::corrected;
 use super::layers::{Layers, calls_of_regions};
 use super::states::add_states;
+use super::{corrected, default_power};
 use crate::analysis::align::evidence::{Evidence, StreamSync};
 use crate::analysis::align::{AlignOn, Timeline};
 use crate::analysis::certify::CorrectedSensor;
@@ -21,7 +21,7 @@ use crate::analysis::sensors::Series;
 use crate::calibration::Circuit;
 use crate::signal::{
     ClockSyncs, Code, Control, Diagnostics, Error, ErrorKind, Event, KERNEL, MARKER, REGION,
-    Result, Source, TRACED, to_ns,
+    Reading, Result, Source, TRACED, to_ns,
 };
 use crate::store::{Capture, Inputs};
 
@@ -279,29 +279,52 @@ impl<'a> Job<'a> {
         Ok(Self { capture, choices: Choices::of(request, capture), certified, control, circuit })
     }
 
-    /// The time for which all the powers were recorded, on the events' clock.
-    fn whole(&self, powers: &[Power]) -> Result<Event> {
-        let mut whole = Event::new(KERNEL, RECORDING, i64::MIN, i64::MAX);
+    /// The recording, on the events' clock. Sensors' logs count from the first reading to the last,
+    /// and say what they lack; other powers only for the time that all of them have.
+    fn whole(&self, powers: &[Power], is_log: bool) -> Result<Event> {
+        let (mut firsts_ns, mut lasts_ns) = (Vec::new(), Vec::new());
         for power in powers {
-            let syncs = self.capture.contents().syncs_to(power.stream).unwrap_or(ClockSyncs(&[]));
+            let corrected = self.certified.iter().find(|it| it.stream == power.stream);
+            let stream = corrected.filter(|_| is_log).map_or(power.stream, |it| it.raw.0);
+            let syncs = self.capture.contents().syncs_to(stream).unwrap_or(ClockSyncs(&[]));
             let [first_ns, last_ns] =
-                self.capture.extent_ns(power.stream)?.map(|it| syncs.to_device_ns(it));
-            whole.start_ns = whole.start_ns.max(first_ns.saturating_add(ROUNDING_NS));
-            whole.end_ns = whole.end_ns.min(last_ns.saturating_sub(ROUNDING_NS));
+                self.capture.extent_ns(stream)?.map(|it| syncs.to_device_ns(it));
+            firsts_ns.push(first_ns.saturating_add(ROUNDING_NS));
+            lasts_ns.push(last_ns.saturating_sub(ROUNDING_NS));
         }
-        if whole.start_ns >= whole.end_ns {
-            return Err(Error::input(
+        let (firsts_ns, lasts_ns) = (firsts_ns.into_iter(), lasts_ns.into_iter());
+        let ends_ns = if is_log {
+            firsts_ns.min().zip(lasts_ns.max())
+        } else {
+            firsts_ns.max().zip(lasts_ns.min())
+        };
+        let (start_ns, end_ns) = ends_ns.filter(|ends| ends.0 < ends.1).ok_or_else(|| {
+            Error::input(
                 "there are no events, and no time in which the whole power was recorded",
                 "add events with `add-events`, or choose one stream with --power",
-            ));
-        }
-        Ok(whole)
+            )
+        })?;
+        Ok(Event::new(KERNEL, RECORDING, start_ns, end_ns))
     }
 
-    /// Calls are aligned. Without them the whole recording is one, and any regions lie within it.
+    fn series(&self, power: &Power) -> Series<'a> {
+        Series { source: self.capture, stream: power.stream, channel: power.rails[0].channel }
+    }
+
+    fn powers(&self) -> Result<Vec<Power>> {
+        let Self { capture, choices, circuit, certified, .. } = self;
+        let powers =
+            corrected::powers(capture, choices.power.as_deref(), circuit.as_ref(), certified)?;
+        match choices.device.filter(|_| powers.len() > 1 && powers[0].is_direct()) {
+            Some(index) => default_power::of_device(powers, index),
+            None => Ok(powers),
+        }
+    }
+
+    /// Events are sought in the power where that can be done, and otherwise taken to be on its clock.
     fn find(
         &self,
-        mut events: Vec<Event>,
+        events: Vec<Event>,
         mut evidence: Option<&mut Evidence>,
         diagnostics: &mut Diagnostics,
     ) -> Result<Found> {
@@ -318,28 +341,22 @@ impl<'a> Job<'a> {
         if let Some(monitored) = capture.manifest().monitored.as_ref().filter(|_| may_use_clock) {
             return self.of_command(monitored, events, evidence, diagnostics);
         }
-        let powers = corrected::powers(
-            capture,
-            choices.power.as_deref(),
-            self.circuit.as_ref(),
-            self.certified,
-        )?;
-        let series = |it: &Power| Series {
-            source: *capture,
-            stream: it.stream,
-            channel: it.rails[0].channel,
-        };
-        let is_counter = powers.iter().any(|power| series(power).is_counter());
-        if has_calls && !is_counter {
+        let powers = self.powers()?;
+        let syncs = capture.contents().syncs_to(powers[0].stream);
+        let is_counter = powers.iter().any(|power| self.series(power).is_counter());
+        // The sensors' integral knows no second clock.
+        let is_log = powers.iter().all(|power| power.is_direct() && self.series(power).is_sensor())
+            && syncs.is_none_or(|syncs| syncs.0.is_empty());
+        // An idle card among several has no edges to be found by.
+        let is_sum_of_logs = is_log && powers.len() > 1 && !has(MARKER);
+        let asks_for_clock = choices.align == Some(AlignOn::Clock);
+        if has_calls && !is_counter && (syncs.is_some() || !(is_sum_of_logs || asks_for_clock)) {
             return self.of_aligned(&powers, events, None, evidence, diagnostics);
         }
-        let whole = self.whole(&powers)?;
-        let syncs = capture.contents().syncs_to(powers[0].stream);
-        // The sensors' integral knows no second clock.
-        let is_log = powers.iter().all(|power| power.is_direct() && series(power).is_sensor())
-            && syncs.is_none_or(|syncs| syncs.0.is_empty());
+        let whole = self.whole(&powers, is_log)?;
         let is_inside =
             events.iter().any(|it| whole.start_ns < it.end_ns && it.start_ns < whole.end_ns);
+        let can_assume = may_use_clock && is_inside;
         if is_counter && !(is_log && (is_inside || events.is_empty())) {
             return Err(Error::input(
                 format!(
@@ -349,48 +366,65 @@ impl<'a> Job<'a> {
                 "choose a power in watts with --power",
             ));
         }
-        let can_assume = may_use_clock && is_inside;
-        if has_regions
-            && !is_counter
-            && !(can_assume && (is_log || syncs.is_some() || choices.align.is_some()))
-        {
-            let mut sought = [calls_of_regions(&events), events.clone()].concat();
-            sought.sort_by_key(|event| event.start_ns);
-            let mut own = diagnostics.clone();
-            match self.of_aligned(&powers, sought, None, evidence.as_deref_mut(), &mut own) {
-                Err(error) if error.kind == ErrorKind::Alignment && can_assume => {
-                    evidence.iter_mut().for_each(|evidence| **evidence = Evidence::default());
-                }
-                found => {
-                    *diagnostics = own;
-                    return found;
-                }
+        let prefers_clock = asks_for_clock || syncs.is_some() || (is_log && !has_calls);
+        if (has_calls || has_regions) && !is_counter && !(can_assume && prefers_clock) {
+            let mut sought = events.clone();
+            if !has_calls {
+                sought.splice(..0, calls_of_regions(&events));
+                sought.sort_by_key(|event| event.start_ns);
             }
-        }
-        let is_assumed = (has_calls || has_regions) && syncs.is_none();
-        if is_assumed {
-            diagnostics.add(
-                Code::ClockAssumed,
-                format!(
-                    "the events are taken to be on the clock of {}, which nothing confirms",
-                    powers[0].address
-                ),
+            let mut own = diagnostics.clone();
+            let found = self.of_aligned(&powers, sought, None, evidence.as_deref_mut(), &mut own);
+            let is_unsure = found.as_ref().map_or_else(
+                |error| error.kind == ErrorKind::Alignment,
+                |_| own.has(Code::WeakMatch),
             );
+            if !(is_unsure && can_assume) {
+                *diagnostics = own;
+                return found;
+            }
+            evidence.iter_mut().for_each(|evidence| **evidence = Evidence::default());
         }
-        if !has_calls {
-            events.retain(|event| event.kind == REGION);
+        self.on_own_clock(&powers, &whole, is_log, events, evidence, diagnostics)
+    }
+
+    /// Where there are no calls, the whole recording is one, and any regions lie within it.
+    fn on_own_clock(
+        &self,
+        powers: &[Power],
+        whole: &Event,
+        is_log: bool,
+        mut events: Vec<Event>,
+        evidence: Option<&mut Evidence>,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<Found> {
+        events.retain(|event| [KERNEL, TRACED, REGION].contains(&event.kind.as_str()));
+        let Power { stream, address, .. } = &powers[0];
+        let is_assumed = !events.is_empty() && self.capture.contents().syncs_to(*stream).is_none();
+        if is_assumed {
+            let message = format!(
+                "the events are taken to be on the clock of {address}, which nothing confirms"
+            );
+            diagnostics.add(Code::ClockAssumed, message);
+        }
+        let series = self.series(&powers[0]);
+        if series.is_counter() && series.about().reading != Reading::Counter {
+            diagnostics
+                .add(Code::Assumed, format!("{address} is read as a running total of joules"));
+        }
+        let is_whole = events.iter().all(|event| event.kind == REGION);
+        if is_whole {
             events.insert(0, whole.clone());
         }
         if is_log {
-            self.of_logs(&powers, &whole, events, evidence, diagnostics)
-        } else {
-            let assumed_clock_s = if is_assumed { ASSUMED_CLOCK_S } else { 0.0 };
-            let mut own = Diagnostics::default();
-            let found = self.of_aligned(&powers, events, Some(assumed_clock_s), evidence, &mut own);
-            // A whole recording has no pauses, which is no fault.
-            diagnostics.extend(own.iter().filter(|it| it.code != Code::IdleUncertain));
-            found
+            return self.of_logs(powers, whole, events, evidence, diagnostics);
         }
+        let mut own = Diagnostics::default();
+        let assumed_clock_s = if is_assumed { ASSUMED_CLOCK_S } else { 0.0 };
+        let found = self.of_aligned(powers, events, Some(assumed_clock_s), evidence, &mut own);
+        // A whole recording has no pauses, which is no fault.
+        diagnostics.extend(own.iter().filter(|it| !is_whole || it.code != Code::IdleUncertain));
+        found
     }
 
     pub fn analyze(

@@ -37,7 +37,9 @@ pub(crate) fn powers(
     if let Some(cards) =
         raw.as_ref().ok().filter(|powers| powers.len() > 1 && powers[0].is_direct())
     {
-        let of_card = |power: &Power| certified.iter().find(|it| it.raw.0 == power.stream);
+        let of_card = |power: &Power| {
+            certified.iter().find(|it| it.raw == (power.stream, power.rails[0].channel))
+        };
         return Ok(cards
             .iter()
             .map(|it| of_card(it).map_or_else(|| it.clone(), corrected))

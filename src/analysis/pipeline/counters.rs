@@ -119,7 +119,7 @@ pub(crate) fn counters_of<'a>(
     )
 }
 
-/// Stores Nsight Compute's counters in a capture, and [`analyze`](super::analyze()) then gives
+/// Stores Nsight Compute's counters in a capture, and [`analyze`](crate::jobs::analyze()) then gives
 /// them with each kernel of the same function, grid and block.
 pub fn add_counters(request: &AddCounters, control: &Control) -> Result<CountersAdded> {
     let (capture, _unchanging) = Capture::open_to_change(&request.capture)?;

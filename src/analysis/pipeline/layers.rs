@@ -6,8 +6,8 @@ use crate::analysis::pooling;
 use crate::signal::{Code, Error, Event, KERNEL, REGION, Result, TRACED};
 use crate::store::Capture;
 
-/// The name of a call that is made of regions of several names.
-const MIXED_REGIONS: &str = "(regions)";
+/// The name of a call that is made of regions.
+pub const ANY_REGION: &str = "(regions)";
 
 /// Each layer counts a moment once, but for regions that nest.
 pub struct Layers {
@@ -80,14 +80,8 @@ pub fn calls_of_regions(events: &[Event]) -> Vec<Event> {
     let mut calls = Vec::<Event>::new();
     for region in events.iter().filter(|event| event.kind == REGION) {
         match calls.last_mut().filter(|call| region.start_ns < call.end_ns) {
-            Some(call) if region.end_ns > call.end_ns => {
-                call.end_ns = region.end_ns;
-                if call.name != region.name {
-                    call.name = MIXED_REGIONS.to_owned();
-                }
-            }
-            Some(_) => {}
-            None => calls.push(Event::new(KERNEL, &region.name, region.start_ns, region.end_ns)),
+            Some(call) => call.end_ns = call.end_ns.max(region.end_ns),
+            None => calls.push(Event::new(KERNEL, ANY_REGION, region.start_ns, region.end_ns)),
         }
     }
     calls

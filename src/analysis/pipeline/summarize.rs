@@ -4,6 +4,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::analyze::{Analysis, Analyze, Job, RECORDING};
+use super::layers::ANY_REGION;
 use super::monitoring::Monitoring;
 use super::states::throttle_code;
 use crate::analysis::certify::certified::Certified;
@@ -37,7 +38,7 @@ pub struct Summary {
     pub suspended_s: f64,
     /// The time recorded before it, and again after it.
     pub pad_s: f64,
-    /// The processor time that monitoring took, as a share of one core.
+    /// The CPU time that monitoring took, as a share of one core.
     pub own_cpu_share: Option<f64>,
     /// Every power and energy counter. Several may measure the same thing.
     pub channels: Vec<SensorChannel>,
@@ -206,7 +207,7 @@ fn of_recording(job: &Job<'_>, diagnostics: &mut Diagnostics) -> Result<Summary>
             };
             throttled = calls.kernels.iter().any(|kernel| kernel.calls_throttled > 0);
             kernels = parts_of(&analysis, &calls);
-            kernels.retain(|part| part.name != RECORDING);
+            kernels.retain(|part| ![RECORDING, ANY_REGION].contains(&part.name.as_str()));
             regions = parts_of(&analysis, &analysis.named);
         }
         Some(Err(error)) if [ErrorKind::Alignment, ErrorKind::Input].contains(&error.kind) => {

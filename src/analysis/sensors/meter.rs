@@ -391,7 +391,9 @@ impl<'a> Meter<'a> {
             duration_s,
             energy_j,
             raw_j: correction.map(|it| it.raw_j(energy_j, duration_s)),
-            above_baseline_j: self.baseline.map_or(f64::NAN, |it| energy_j - it.watts * duration_s),
+            above_baseline_j: self
+                .baseline
+                .map_or(f64::NAN, |it| (power_w - it.watts) * duration_s),
             baseline_stderr_j: self.baseline.map_or(0.0, |it| it.stderr_w * duration_s),
             lag_limit_j: correction
                 .map_or(integral.range_w * lags_s, |it| it.ends_limit_j(intervals_ns)),

@@ -63,7 +63,7 @@ fn check_counters(meters: &mut [Meter<'_>], diagnostics: &mut Diagnostics) {
     }
 }
 
-/// Some processors show their package's one counter once for each die.
+/// Some CPUs show their package's one counter once for each die.
 fn check_dies(meters: &mut [Meter<'_>]) {
     let package = |meter: &Meter<'_>| {
         let die = DIE.as_ref().filter(|_| meter.channel.sensor == SensorKind::Rapl)?;

@@ -1,4 +1,4 @@
-//! Sums over cards and processors, in which each counts once, and warnings about single sensors.
+//! Sums over cards and CPUs, in which each counts once, and warnings about single sensors.
 
 use serde::Serialize;
 

@@ -18,7 +18,7 @@ pub(crate) const UNNAMED: &str = "line ";
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct ModelData {
-    /// A table; or a capture, of which [`model_table`](super::model_table()) makes one.
+    /// A table; or a capture, of which [`model_table`](crate::jobs::model_table()) makes one.
     pub source: PathBuf,
     /// For a capture, the length of a row's time; by default each kernel is a row.
     pub slice_s: Option<f64>,

@@ -244,6 +244,7 @@ pub(crate) fn of_capture(
         simulated: contents.simulated,
         covers: quality.coverage.summary(),
         source: None,
+        keeps_workload: false,
         names,
         columns,
     })

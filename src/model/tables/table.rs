@@ -40,7 +40,7 @@ pub struct ModelTable {
     pub power: Option<String>,
     /// As in [`Analyze`].
     pub certificates: Vec<PathBuf>,
-    /// A table from [`features`](super::features()), whose columns replace the counters.
+    /// A table from [`features`](crate::jobs::features()), whose columns replace the counters.
     pub features: Option<PathBuf>,
 }
 
@@ -95,6 +95,8 @@ pub struct Piece {
     pub covers: String,
     /// Where a dataset labels it.
     pub source: Option<crate::publish::EnergySource>,
+    /// Whether its workload stays one even if it is the only one, as the repeats of a command do.
+    pub keeps_workload: bool,
     /// Each row's workload and kernel.
     pub names: Vec<[String; 2]>,
     pub columns: Vec<(Heading, Vec<f64>)>,
@@ -433,6 +435,7 @@ pub fn join(
     }
     if request.slice_s.is_none()
         && names.len() > 1
+        && !pieces.iter().any(|piece| piece.keeps_workload)
         && names.iter().map(|it| &it[0]).collect::<HashSet<_>>().len() == 1
     {
         diagnostics.add(

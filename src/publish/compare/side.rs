@@ -11,7 +11,9 @@ use crate::analysis::pipeline::analyze::{Analyze, Choices};
 use crate::analysis::pipeline::circuit::chosen_circuit;
 use crate::publish::Results;
 use crate::publish::csv::Entry;
-use crate::signal::{Control, Diagnostics, Result, Source, Stream, Uncertainty, is_drift};
+use crate::signal::{
+    Control, Diagnostics, Distribution, Result, Source, Stream, Uncertainty, is_drift,
+};
 use crate::store::{Attachment, Capture};
 
 pub struct Energy {
@@ -58,7 +60,7 @@ fn energies(results: &Results) -> Vec<Energy> {
                 errors: it.figures.errors(),
             }))
         }
-        Results::Command(summary, _) => {
+        Results::Command(summary, analysis) => {
             // A channel that is in a total would be judged twice, and an idle card's not at all.
             let is_judged = |entry: &Entry<'_>| {
                 let channel = summary.channels.iter().find(|it| it.name == entry.channel);
@@ -70,26 +72,46 @@ fn energies(results: &Results) -> Vec<Energy> {
                     })
             };
             let all = summary.all_energies().into_iter().filter(is_judged);
-            Vec::from_iter(all.map(|Entry { kind, name, channel, duration_s, calls, energy }| {
-                let is_whole = ["total", "channel"].contains(&kind);
-                let each = 1.0 / calls as f64;
-                Energy {
-                    kind: if is_whole { "command" } else { kind },
-                    name: if is_whole { "the command" } else { name }.to_owned(),
-                    channel: Some(channel.to_owned()),
-                    loops: None,
-                    calls,
-                    method: None,
-                    is_repeated: false,
-                    duration_s: Some(each * duration_s),
-                    joules: [
-                        energy.u95_j.and(energy.energy_j),
-                        energy.above_baseline_u95_j.and(energy.above_baseline_j),
-                    ]
-                    .map(|joules| joules.map(|joules| each * joules)),
-                    errors: energy.errors.each_ref().map(|errors| errors.scaled(each)),
-                }
-            }))
+            Vec::from_iter(all.map(
+                |Entry { kind, name, channel, duration_s, calls, energy, .. }| {
+                    let is_whole = ["total", "channel"].contains(&kind);
+                    let each = 1.0 / calls as f64;
+                    // How a region's occurrences vary is no error of their sum, but it is of their mean.
+                    let mut regions = analysis
+                        .iter()
+                        .filter(|_| kind == "named")
+                        .flat_map(|it| &it.named.kernels);
+                    let mean =
+                        regions.find(|region| region.name == name).map(|region| &region.figures);
+                    let repeat_share =
+                        mean.and_then(|mean| Some(mean.repeat_u95_j? / mean.energy_j?));
+                    let repeat_u95_j =
+                        each * repeat_share.unwrap_or(0.0) * energy.energy_j.unwrap_or(0.0);
+                    let of_mean = |errors: &Uncertainty| {
+                        errors.scaled(each).with(
+                            "occurrences",
+                            repeat_u95_j / 1.96,
+                            Distribution::Normal,
+                        )
+                    };
+                    Energy {
+                        kind: if is_whole { "command" } else { kind },
+                        name: if is_whole { "the command" } else { name }.to_owned(),
+                        channel: Some(channel.to_owned()),
+                        loops: None,
+                        calls,
+                        method: None,
+                        is_repeated: repeat_share.is_some(),
+                        duration_s: Some(each * duration_s),
+                        joules: [
+                            energy.u95_j.and(energy.energy_j),
+                            energy.above_baseline_u95_j.and(energy.above_baseline_j),
+                        ]
+                        .map(|joules| joules.map(|joules| each * joules)),
+                        errors: energy.errors.each_ref().map(of_mean),
+                    }
+                },
+            ))
         }
         Results::None(_) => Vec::new(),
     }
