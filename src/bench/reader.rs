@@ -25,6 +25,8 @@ pub struct Connected {
     pub stream: Stream,
     /// Absent where it cannot be unplugged.
     pub reconnect: Option<Reconnect>,
+    /// Whether it is a virtual one that runs as fast as it can.
+    pub is_unpaced: bool,
 }
 
 impl Connected {

@@ -42,11 +42,19 @@ fn store(
     mut stream: Stream,
     capture: &CaptureWriter,
     queue: &Receiver<Output>,
+    is_unpaced: bool,
 ) -> Result<()> {
     let (mut flushed, mut synced, mut warned) = (Instant::now(), Instant::now(), Vec::new());
     loop {
         match queue.recv_timeout(TICK) {
-            Ok(Output::Rows(block)) => writer.append(&block)?,
+            Ok(Output::Rows(block)) => {
+                writer.append(&block)?;
+                // Batches that the wall clock cuts would round one seed's sums differently each
+                // time, so these are cut only when the rows pause.
+                if is_unpaced {
+                    flushed = Instant::now();
+                }
+            }
             Ok(Output::Gap(gap, timing)) => {
                 writer.gap(gap)?;
                 timing.map_or(Ok(()), |timing| {
@@ -103,6 +111,7 @@ impl Recorder {
             let ((queue, queued), (started, start)) =
                 (mpsc::sync_channel(QUEUE_LENGTH), mpsc::sync_channel(1));
             let (clock, noted) = (instrument.clock.clone(), capture.clone());
+            let is_unpaced = instrument.is_unpaced;
             let presence = instrument.presence();
             recorder.presences.push(presence.clone());
             recorder.spawn(move |shared| {
@@ -110,7 +119,7 @@ impl Recorder {
                 let on_start = move |start| drop(started.send(start));
                 instrument.read(limit_s, &shared.stop_at_ns, &presence, queue, on_start)
             });
-            recorder.spawn(move |_| store(writer, stream, &noted, &queued));
+            recorder.spawn(move |_| store(writer, stream, &noted, &queued, is_unpaced));
             if let Ok(mut start) = start.recv() {
                 start.ticks_ns = capture.shift_ns(&start.clock);
                 recorder.clocks.push((clock, start.host_ns));

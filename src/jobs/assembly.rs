@@ -9,7 +9,7 @@ use crate::bench::{Bench, Connected, Instrument, Reconnect};
 use crate::instrument::wire_log::{self, REPLAY_SCHEME};
 use crate::instrument::{self, Description, Driver, Link};
 use crate::signal::{Code, Diagnostics, HostClock, Monotonic, Stream};
-use crate::simulation::Rig;
+use crate::simulation::{Pace, Rig};
 use crate::store::{Attachment, CaptureWriter, Destination, Manifest};
 use crate::target::Launcher;
 
@@ -105,6 +105,7 @@ impl Assembly {
                     &mut diagnostics,
                 );
             }
+            connected.is_unpaced = assembly.rig.is_some() && matches!(scene.pace, Pace::Scheduled);
             assembly.instruments.push(connected);
         }
         Ok(Self { diagnostics, ..assembly })
@@ -140,7 +141,13 @@ impl Assembly {
             };
             (open()?, self.host.clone(), Some(Box::new(open) as _))
         };
-        Ok(Connected { stream: instrument.stream(driver.description()), driver, clock, reconnect })
+        Ok(Connected {
+            stream: instrument.stream(driver.description()),
+            driver,
+            clock,
+            reconnect,
+            is_unpaced: false,
+        })
     }
 
     /// What a certificate is bound to. Each seed has other probes.

@@ -70,6 +70,7 @@ pub fn flood(bench: &Path, samples: Vec<u8>, seconds: f64, out: &Path) -> Result
         driver,
         clock: sent,
         reconnect: None,
+        is_unpaced: false,
     };
     let capture = create_capture(
         &Destination::claim(out, true, &bench.inputs())?,

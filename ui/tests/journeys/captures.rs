@@ -67,6 +67,8 @@ pub fn cursors_and_notes_agree_with_their_commands() {
         jobs::measure(&Measure::new(user.capture(), from_s, to_s), &Control::default()).unwrap();
     user.wait_for(&format!("{:.4} J", measured.stream.channels.last().unwrap().energy_j.unwrap()));
 
+    // The sensor's figures move the field when they come.
+    user.wait_for("--stream sensor");
     user.fill("New note", "the fan came on");
     user.wait_for("s: the fan came on");
     let notes = jobs::notes(user.capture()).unwrap().notes;
