@@ -38,6 +38,9 @@ const MAX_COUNT_DIGITS: usize = 3;
 /// A shorter value would be found inside ordinary names.
 const MIN_SOUGHT_BYTES: usize = 4;
 
+/// The shortest of the issuers' tokens below.
+const MIN_TOKEN_BYTES: usize = 20;
+
 /// A pattern that is written in our source.
 pub fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is sound")
@@ -136,6 +139,11 @@ fn without_values(text: &str) -> Cow<'_, str> {
 
 /// The text without query strings, credentials in addresses, and the values of secret keys.
 pub fn without_secrets(text: &str) -> String {
+    // Most names are one short word, which spares the compiling of the patterns.
+    let is_word = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+    if is_word && text.len() < MIN_TOKEN_BYTES {
+        return text.to_owned();
+    }
     let leave =
         |text: String, (shape, left): &(Regex, &str)| shape.replace_all(&text, *left).into_owned();
     let cleaned = without_values(&SHAPES.iter().fold(text.to_owned(), leave)).into_owned();
