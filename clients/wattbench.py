@@ -241,7 +241,10 @@ def repeat(
         if len(listed) > 1 or (sensor["shared"] and not listed):
             cautions.add(f"{sensor['name']} is shared with other processes, whose work is included")
         channels = (channel for region in summary["regions"] for channel in region["channels"])
-        found += [it for it in channels if it["name"] == sensor["name"] and it["u95_j"]]
+        # Each monitoring chooses anew between a card's counter and its power.
+        cards = [it for it in summary["channels"] if it["device"] and not it["not_summed"]]
+        names = [sensor["name"], *(it["name"] for it in cards if it["device"] == sensor["device"])]
+        found += [it for it in channels if it["name"] in names and it["u95_j"]]
         if len(found) < len(calls_s):
             raise RuntimeError(f"{sensor['name']} did not resolve a burst: {summary['warnings']}")
         energies_j = [it["power_w"] * call_s for it, call_s in zip(found, calls_s)]
@@ -265,6 +268,6 @@ def repeat(
         power_w=energy_j / statistics.fmean(calls_s),
         duration_s=statistics.fmean(calls_s),
         bursts=count,
-        channel=sensor["name"],
+        channel=found[-1]["name"],
         device=sensor["device"],
     )
