@@ -82,7 +82,7 @@ fn channel_table(summary: &Summary) -> String {
 fn part_table(what: &str, parts: &[Part], verbose: bool) -> String {
     let mut rows = Vec::new();
     for part in parts {
-        let count = part.pooled.values().copied().reduce(|a, b| a + b).unwrap_or(part.calls as u64);
+        let count = part.occurrences();
         let start = |channel: &str| {
             let time = significant(Some(part.duration_s), 4);
             vec![format!("{:.60}", part.name), channel.to_owned(), count.to_string(), time]

@@ -79,6 +79,11 @@ impl<'a> SensorSum<'a> {
         SensorEnergy::of(&figures, resolved)
     }
 
+    /// That of its slowest sensor.
+    pub fn resolution_s(&self) -> f64 {
+        self.meters.iter().map(|it| it.survey.resolution_s).fold(0.0, f64::max)
+    }
+
     pub(super) fn baseline(&self) -> Option<Level> {
         let baselines: Vec<_> = self.meters.iter().map(|it| it.baseline).collect::<Option<_>>()?;
         Some(Level {
@@ -110,7 +115,7 @@ impl<'a> SensorSum<'a> {
     pub(super) fn calls<'e>(&self, events: &[Timed<'e>], command: &Event) -> Result<Vec<Call<'e>>> {
         let of_meters =
             self.integrate(events.iter().map(|timed| (timed.event.start_ns, timed.event.end_ns)))?;
-        let resolution_s = self.meters.iter().map(|it| it.survey.resolution_s).fold(0.0, f64::max);
+        let resolution_s = self.resolution_s();
         // To leave out only the brief occurrences of a name would raise its mean.
         let is_long =
             |timed: &&Timed<'_>| timed.end_s - timed.start_s >= MIN_SENSOR_VALUES * resolution_s;
@@ -121,12 +126,12 @@ impl<'a> SensorSum<'a> {
             let running_ns = without((event.start_ns, event.end_ns), self.suspended_ns);
             let duration_s: f64 = running_ns.iter().map(|it| seconds_between(it.0, it.1)).sum();
             let mut call = Call::new(timed, seconds_between(0, event.start_ns), duration_s);
+            // A traced kernel ran on one card.
+            let card = event.details.device.as_ref().filter(|&uuid| {
+                self.meters.iter().any(|it| it.channel.device.as_ref() == Some(uuid))
+            });
             let mut parts = Vec::new();
             for (meter, own) in self.meters.iter().zip(&of_meters) {
-                // A traced kernel ran on one card.
-                let card = event.details.device.as_ref().filter(|&uuid| {
-                    self.meters.iter().any(|it| it.channel.device.as_ref() == Some(uuid))
-                });
                 match if event == command { &meter.whole } else { &own[number] } {
                     _ if card.is_some() && card != meter.channel.device.as_ref() => parts
                         .push(Integrated { duration_s, resolved: true, ..Integrated::default() }),

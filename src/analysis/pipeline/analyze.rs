@@ -307,7 +307,7 @@ impl<'a> Job<'a> {
         Ok(Event::new(KERNEL, RECORDING, start_ns, end_ns))
     }
 
-    fn series(&self, power: &Power) -> Series<'a> {
+    pub(super) fn series(&self, power: &Power) -> Series<'a> {
         Series { source: self.capture, stream: power.stream, channel: power.rails[0].channel }
     }
 

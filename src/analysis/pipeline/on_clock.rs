@@ -8,8 +8,8 @@ use crate::analysis::align::evidence::Evidence;
 use crate::analysis::align::{AlignOn, Alignment, Timeline};
 use crate::analysis::energy::{self, PowerSource, SensorSum};
 use crate::analysis::power::Power;
+use crate::analysis::sensors::Meter;
 use crate::analysis::sensors::totals;
-use crate::analysis::sensors::{Meter, Series};
 use crate::analysis::trace::Trace;
 use crate::signal::{Code, Diagnostics, Error, Event, KERNEL, Result, Source, nearest};
 use crate::store::Monitored;
@@ -91,15 +91,10 @@ impl Job<'_> {
     ) -> Result<Found> {
         let mut meters = Vec::new();
         for power in powers {
-            let series = Series {
-                source: self.capture,
-                stream: power.stream,
-                channel: power.rails[0].channel,
-            };
             let interval_ns = (whole.start_ns, whole.end_ns);
             meters.push(meter_of(
                 self.capture,
-                series,
+                self.series(power),
                 self.certified,
                 interval_ns,
                 0.0,
@@ -125,7 +120,7 @@ impl Job<'_> {
     ) -> Result<Found> {
         let powers = Vec::from_iter(sum.meters.iter().map(|it| Power::of_series(it.series)));
         let uuids = Vec::from_iter(sum.meters.iter().filter_map(|it| it.channel.device.clone()));
-        let resolution_s = sum.meters.iter().map(|it| it.survey.resolution_s).fold(0.0, f64::max);
+        let resolution_s = sum.resolution_s();
         let mut layers =
             Layers::new(self.capture, events, &uuids, self.choices.device, resolution_s)?;
         layers.top.retain(|event| event.kind == KERNEL);

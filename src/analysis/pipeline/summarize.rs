@@ -9,12 +9,12 @@ use super::monitoring::Monitoring;
 use super::states::throttle_code;
 use crate::analysis::certify::certified::Certified;
 use crate::analysis::coverage::Scope;
-use crate::analysis::energy::{Figures, Flag, Kernel, Layer, UncertaintyNotes};
+use crate::analysis::energy::{Figures, Flag, Kernel, Region, UncertaintyNotes};
 use crate::analysis::power::Power;
 use crate::analysis::sensors::parts::{self, Part, PartEnergy};
 use crate::analysis::sensors::state::{self, Counter, Interval};
 use crate::analysis::sensors::totals::{self, GPUS, Total};
-use crate::analysis::sensors::{SensorChannel, SensorEnergy, Series};
+use crate::analysis::sensors::{SensorChannel, SensorEnergy};
 use crate::signal::{
     CardProcess, Code, Control, Diagnostics, ErrorKind, Result, Source, Stream, WALL,
 };
@@ -173,8 +173,8 @@ fn total_of(analysis: &Analysis, figures: Option<&Figures>, resolved: bool) -> T
     }
 }
 
-fn parts_of(analysis: &Analysis, layer: &Layer) -> Vec<Part> {
-    let brief = Vec::from_iter(layer.regions.iter().filter(|it| it.flags.contains(&Flag::Brief)));
+fn parts_of(analysis: &Analysis, kernels: &[Kernel], calls: &[Region]) -> Vec<Part> {
+    let brief = Vec::from_iter(calls.iter().filter(|it| it.flags.contains(&Flag::Brief)));
     let part = |kernel: &Kernel| {
         let figures = kernel.total.as_deref();
         let total = total_of(analysis, figures, brief.iter().all(|it| it.name != kernel.name));
@@ -186,7 +186,7 @@ fn parts_of(analysis: &Analysis, layer: &Layer) -> Vec<Part> {
         part.totals = vec![total];
         part
     };
-    layer.kernels.iter().map(part).collect()
+    kernels.iter().map(part).collect()
 }
 
 /// Events that cannot be placed do not cost the recording its total.
@@ -199,16 +199,12 @@ fn of_recording(job: &Job<'_>, diagnostics: &mut Diagnostics) -> Result<Summary>
     let mut whole = job.analyze(Vec::new(), None, Diagnostics::default())?;
     diagnostics.extend(&whole.diagnostics);
     match of_events {
-        Some(Ok(mut analysis)) => {
+        Some(Ok(analysis)) => {
             diagnostics.extend(&analysis.diagnostics);
-            let calls = Layer {
-                kernels: analysis.kernels.split_off(0),
-                regions: analysis.regions.split_off(0),
-            };
-            throttled = calls.kernels.iter().any(|kernel| kernel.calls_throttled > 0);
-            kernels = parts_of(&analysis, &calls);
+            throttled = analysis.kernels.iter().any(|kernel| kernel.calls_throttled > 0);
+            kernels = parts_of(&analysis, &analysis.kernels, &analysis.regions);
             kernels.retain(|part| ![RECORDING, ANY_REGION].contains(&part.name.as_str()));
-            regions = parts_of(&analysis, &analysis.named);
+            regions = parts_of(&analysis, &analysis.named.kernels, &analysis.named.regions);
         }
         Some(Err(error)) if [ErrorKind::Alignment, ErrorKind::Input].contains(&error.kind) => {
             diagnostics
@@ -224,8 +220,7 @@ fn of_recording(job: &Job<'_>, diagnostics: &mut Diagnostics) -> Result<Summary>
         !whole.regions[0].flags.contains(&Flag::Brief),
     );
     let channel = |(number, power): (usize, &Power)| {
-        let series =
-            Series { source: capture, stream: power.stream, channel: power.rails[0].channel };
+        let series = job.series(power);
         capture.contents().streams[power.stream]
             .sensor_kind(series.channel)
             .filter(|_| power.is_direct())?;

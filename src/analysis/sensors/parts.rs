@@ -36,7 +36,7 @@ impl Part {
     }
 
     /// Its occurrences, or the launches in its pools.
-    pub(crate) fn occurrences(&self) -> u64 {
+    pub fn occurrences(&self) -> u64 {
         self.pooled.values().copied().reduce(|a, b| a + b).unwrap_or(self.calls as u64)
     }
 }

@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::meter::Meter;
+use crate::signal::secrets::pattern;
 use crate::signal::{CardProcess, Code, Diagnostics, SensorKind};
 
 /// Beyond their lag, a card's counter and its power should agree to this share.
@@ -15,7 +16,7 @@ const MAX_DISAGREEMENT: f64 = 0.05;
 /// Two views of one counter differ by no more than it rises in this time.
 const MIRROR_SKEW_S: f64 = 0.1;
 
-static DIE: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"-die-\d+").ok());
+static DIE: LazyLock<Regex> = LazyLock::new(|| pattern(r"-die-\d+"));
 
 /// A counter far below its card's power was drained by polling, ours or another program's. Of one
 /// far above, it is not known which is right.
@@ -66,8 +67,8 @@ fn check_counters(meters: &mut [Meter<'_>], diagnostics: &mut Diagnostics) {
 /// Some CPUs show their package's one counter once for each die.
 fn check_dies(meters: &mut [Meter<'_>]) {
     let package = |meter: &Meter<'_>| {
-        let die = DIE.as_ref().filter(|_| meter.channel.sensor == SensorKind::Rapl)?;
-        die.is_match(&meter.channel.name).then(|| die.replace(&meter.channel.name, "").into_owned())
+        (meter.channel.sensor == SensorKind::Rapl && DIE.is_match(&meter.channel.name))
+            .then(|| DIE.replace(&meter.channel.name, "").into_owned())
     };
     for number in 0..meters.len() {
         let (earlier, [meter, ..]) = meters.split_at_mut(number) else { continue };

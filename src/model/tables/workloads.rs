@@ -5,11 +5,11 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::signal::secrets::pattern;
 use crate::store::Capture;
 
-static REPEAT_NUMBER: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i)[-_. ]*(?:(?:run|rep|repeat|seed)[-_. ]*)?\d+$").expect("the pattern is valid")
-});
+static REPEAT_NUMBER: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?i)[-_. ]*(?:(?:run|rep|repeat|seed)[-_. ]*)?\d+$"));
 
 /// For each named capture, the name of the first that ran the same command. Where the command is
 /// not known, that is its own name without a number at its end.
