@@ -89,6 +89,7 @@ codes! {
     ClockSet: Warning, "Keep the target's time from being stepped during a run.";
     // Energies
     UnknownErrors: Warning, "Give the limits of error in the probe's file, the profile or a certificate.";
+    AssumedAccuracy: Note, "State the limit of error with `import --accuracy`, or calibrate.";
     UncheckedLimits: Note, "Calibrate, or check the limits against a datasheet.";
     Unconfirmed: Warning, "Lengthen the markers' chips, or the pauses around the calls.";
     Unsettled: Warning, "Warm the card up first, or use `--settled-only`.";
@@ -124,6 +125,7 @@ codes! {
     CertificateMismatch: Warning, "Calibrate this card or machine.";
     CertificateLimited: Warning, "Calibrate against a fast meter, under a load that varies.";
     NotCorrected: Warning, "Name the certified sensor as the power, or give a certificate that fits it.";
+    CertificateMisfit: Warning, "Calibrate under a load like the one that is measured, at several steady levels.";
     Outliers: Warning, "Check the sensor and the reference for stalls and steps of their clocks.";
     // Importing
     Assumed: Warning, "State it with the option that the message names.";
@@ -148,9 +150,12 @@ codes! {
     Thinned: Note, "Export a dataset for every sample.";
     NoModelTable: Warning, "Export captures whose energies have one source.";
     SingleRun: Warning, "Repeat the calls or the runs.";
+    FailedRun: Warning, "Run it again to its end.";
+    Drifting: Warning, "Warm the card up, and alternate several runs of each side.";
     Insensitive: Warning, "Repeat the calls more.";
     NothingShared: Note, "Record both runs on one bench, so that its errors cancel.";
     // Errors
+    Undetermined: Warning, "Record the sensor and the reference at several steady levels of load.";
     Input: Warning, "Correct the file or the option that the message names.";
     File: Warning, "Check the path, its permissions and the disk.";
     Exists: Warning, "Choose another name, or add `--force`.";

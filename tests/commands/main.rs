@@ -6,6 +6,7 @@ mod bench_files;
 mod budget;
 mod captures;
 mod circuit;
+mod compare;
 mod energy;
 mod engine;
 mod expansion;

@@ -1,0 +1,3 @@
+//! Real traces whose clocks already agree, or nearly.
+
+trials![];

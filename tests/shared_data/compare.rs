@@ -1,0 +1,3 @@
+//! Comparisons of real runs.
+
+trials![];
