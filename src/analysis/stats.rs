@@ -46,7 +46,13 @@ pub fn trimmed_stderr(mut values: Vec<f64>, trim: usize) -> (f64, f64) {
     let (low, high) = (values[trim], values[count - 1 - trim]);
     values[..trim].fill(low);
     values[count - trim..].fill(high);
-    ((variance(&values) * (count as f64 - 1.0) / (kept * (kept - 1.0))).sqrt(), kept - 1.0)
+    let (centre, variance) = (mean(&values), variance(&values));
+    // A variance that rests on a few far values is as uncertain as one of fewer values.
+    let kurtosis = values.iter().map(|it| (it - centre).powi(4)).sum::<f64>()
+        / count as f64
+        / variance.powi(2);
+    let freedom = (kept - 1.0).min(2.0 * kept / (kurtosis - 1.0).max(f64::MIN_POSITIVE));
+    ((variance * (count as f64 - 1.0) / (kept * (kept - 1.0))).sqrt(), freedom)
 }
 
 /// Weighted least squares for `y = constant + Σ slopes[k] × x[k]`.

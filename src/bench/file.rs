@@ -11,7 +11,7 @@ use super::{BUILT_IN_BENCHES, LOCAL_BENCH};
 use crate::calibration::{Certificate, Circuit, Quantity};
 use crate::signal::strict_toml::Document;
 use crate::signal::{Result, WALL};
-use crate::simulation::{CardModel, Fault, SensorModel};
+use crate::simulation::{CardModel, Fault, Quirk, SensorModel};
 use crate::store::Inputs;
 
 #[derive(Deserialize)]
@@ -44,6 +44,7 @@ pub struct Simulation {
     pub sensor: SensorModel,
     pub seed: u64,
     pub probe_errors: bool,
+    pub quirks: Vec<Quirk>,
     /// Rails whose clamp is on backwards, whether or not its channel says so.
     pub reversed_clamps: Vec<String>,
     /// Channels, as `RAIL.current`, whose probe is switched to a tenth of its sensitivity.
@@ -61,6 +62,7 @@ impl Default for Simulation {
             sensor: SensorModel::default(),
             seed: 1,
             probe_errors: true,
+            quirks: Vec::new(),
             reversed_clamps: Vec::new(),
             wrong_switches: Vec::new(),
             zero_drift_a: 0.0,

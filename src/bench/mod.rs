@@ -35,12 +35,13 @@ use crate::signal::strict_toml::Document;
 use crate::signal::{Error, Result};
 
 /// The benches that can be named in place of a file. The first is also the one that `init` writes.
-pub const BUILT_IN_BENCHES: [(&str, &str); 5] = [
+pub const BUILT_IN_BENCHES: [(&str, &str); 6] = [
     ("virtual", include_str!("templates/virtual.toml")),
     ("virtual-modern", include_str!("templates/virtual-modern.toml")),
     ("virtual-powersensor3", include_str!("templates/virtual-powersensor3.toml")),
     ("virtual-ni", include_str!("templates/virtual-ni.toml")),
     ("virtual-wall", include_str!("templates/virtual-wall.toml")),
+    ("virtual-unkind", include_str!("templates/virtual-unkind.toml")),
 ];
 
 /// This machine's first card, measured by its own sensor.

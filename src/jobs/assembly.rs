@@ -65,7 +65,8 @@ impl Assembly {
             (bench.and_then(|bench| bench.simulation.as_ref()), &scene.into());
         let rig = simulation.map(|simulation| {
             let faults = if scene.moment == Moment::Run { &simulation.faults[..] } else { &[] };
-            Rig::new(simulation.card, simulation.seed)
+            let quirks = if scene.moment == Moment::Run { &simulation.quirks[..] } else { &[] };
+            Rig::with_quirks(simulation.card, simulation.seed, quirks)
                 .with_sensor(simulation.sensor)
                 .with_faults(faults)
         });

@@ -44,6 +44,9 @@ pub struct SimulatedGpu {
     boosted_s: f64,
     ready_until_s: f64,
     leakage_w: f64,
+    /// When it first worked, and the calls since.
+    woken_s: Option<f64>,
+    calls: u64,
     /// The share of the host's CPUs that work, and since when.
     cpu_load: (f64, i64),
     loads: Vec<(f64, Inside, f64)>,
@@ -59,6 +62,8 @@ impl SimulatedGpu {
             boosted_s: 0.0,
             ready_until_s: -1.0,
             leakage_w: 0.0,
+            woken_s: None,
+            calls: 0,
             cpu_load: (0.0, 0),
             loads: Vec::new(),
         }
@@ -69,6 +74,10 @@ impl SimulatedGpu {
         let (work_w, inside) =
             (work.map(|it| it.0), Inside { cpu_share: self.cpu_load.0, ..Inside::default() });
         let (card, end_s) = (self.rig.card, self.now_s + duration_s);
+        let work_w = work_w.map(|watts| {
+            let boost = self.rig.quirks.boost(self.now_s - *self.woken_s.get_or_insert(self.now_s));
+            watts - (1.0 - boost) * (watts - card.idle_w)
+        });
         let Some(moods) = &card.moods else {
             self.loads.push((work_w.unwrap_or(card.idle_w), inside, duration_s));
             self.now_s = end_s;
@@ -193,7 +202,11 @@ impl SimulatedGpu {
                         card.seconds_per_loop(blocks, threads),
                     ),
                 };
-                let work_s = details.loops.unwrap_or(1) as f64 * loop_s * interval;
+                self.calls += 1;
+                let (work_s, power) = rig
+                    .quirks
+                    .call(details.loops.unwrap_or(1) as f64 * loop_s * interval, self.calls);
+                let busy = (busy.0 * power, busy.1);
                 let call = [
                     (Some(plain(blocks, card.marker_high_w.midpoint(card.base_w))), OVERHEAD_S),
                     (Some(busy), work_s),

@@ -9,8 +9,10 @@ mod card;
 mod counters;
 mod faults;
 mod gpu;
+mod quirks;
 mod random;
 mod sensor;
+mod supply;
 mod tap;
 mod timeline;
 mod wire;
@@ -21,6 +23,7 @@ pub use cable::Cable;
 pub use card::{Card, CardModel};
 pub use faults::Fault;
 pub use gpu::KERNEL;
+pub use quirks::Quirk;
 use rand::RngExt;
 pub use sensor::{SENSOR_STREAM, SensorModel};
 pub use tap::{Pace, Steady, Tap};
@@ -29,6 +32,7 @@ pub use wire::Wire;
 pub use wire::machine_w;
 
 use self::faults::{Fragile, Stepped};
+use self::quirks::Quirks;
 use self::timeline::Timeline;
 use crate::signal::{Control, HostClock, to_ns};
 use crate::target::cuda::catalogue::SUITE;
@@ -59,6 +63,7 @@ pub struct Rig {
     pub sensor: SensorModel,
     /// Present if a plan asks for the card's counters, which only the modern card has.
     pub counter_interval_s: Option<f64>,
+    pub quirks: Arc<Quirks>,
     seed: u64,
     clock: TargetClock,
     timeline: Arc<Timeline>,
@@ -67,17 +72,23 @@ pub struct Rig {
 
 impl Rig {
     pub fn new(model: CardModel, seed: u64) -> Self {
+        Self::with_quirks(model, seed, &[])
+    }
+
+    pub fn with_quirks(model: CardModel, seed: u64, quirks: &[Quirk]) -> Self {
+        let quirks = Arc::new(Quirks::new(quirks, seed));
         let (card, mut rng) = (model.card(), random::keyed(seed, "rig", 0));
         let clock = TargetClock {
             epoch_ns: rng.random_range(10_000..900_000) * 1_000_000_000,
             drift: rng.random_range(-100e-6..100e-6),
             wander_s: rng.random_range(-1e-6..1e-6),
         };
-        let timeline = Timeline::new(card.idle_w, rng.random_range(20e-6..50e-6));
+        let timeline = Timeline::new(card.idle_w, quirks.supply(rng.random_range(20e-6..50e-6)));
         Self {
             card,
             sensor: SensorModel::default(),
             counter_interval_s: None,
+            quirks,
             seed,
             clock,
             timeline: Arc::new(timeline),

@@ -124,9 +124,7 @@ impl Tap {
         Interval {
             start_s,
             end_s: start_s + FREE_STEP_S,
-            load_w: level_w(step),
-            start_w: level_w(step.saturating_sub(1)),
-            ..Interval::default()
+            ..Interval::after(level_w(step.saturating_sub(1)), level_w(step))
         }
     }
 
@@ -177,12 +175,7 @@ impl Signals for Tap {
                 Pace::FreeRunning => self.free_load(true_s),
                 Pace::Steady(Steady { card_w, .. }) => {
                     let load_w = card_w.unwrap_or(0.0);
-                    Interval {
-                        end_s: f64::INFINITY,
-                        load_w,
-                        start_w: load_w,
-                        ..Interval::default()
-                    }
+                    Interval { end_s: f64::INFINITY, ..Interval::after(load_w, load_w) }
                 }
             };
         }
@@ -191,7 +184,8 @@ impl Signals for Tap {
             self.board =
                 (step, random::keyed(self.rig.seed, "board", step).random_range(2.0..11.0));
         }
-        let card_w = self.load.supplied_w(true_s, self.rig.timeline.time_constant_s);
+        let card_w = self.load.supplied_w(true_s, &self.rig.timeline.supply)
+            + self.rig.quirks.zero_w(true_s);
         let state = match self.pace {
             Pace::Steady(steady) => {
                 State::new(self.rig.card, card_w, STEADY_BOARD_A, steady.host_is_busy.into())

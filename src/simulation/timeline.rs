@@ -1,8 +1,9 @@
-//! The card's true load as steps in time, and what the supply's lag makes of it.
+//! The card's true load as steps in time, and what the supply makes of it.
 
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use super::supply::{Charge, Supply};
 use crate::signal::{HostClock, to_ns};
 
 /// What goes on in the machine, beside the card's power.
@@ -22,8 +23,8 @@ pub struct Interval {
     pub start_s: f64,
     pub end_s: f64,
     pub load_w: f64,
-    /// What the supply delivered as it began.
-    pub start_w: f64,
+    /// The supply's state as it began.
+    pub charge: Charge,
     /// The load's energy up to its start.
     pub energy_before_j: f64,
     pub inside: Inside,
@@ -32,9 +33,13 @@ pub struct Interval {
 }
 
 impl Interval {
-    pub fn supplied_w(&self, time_s: f64, time_constant_s: f64) -> f64 {
-        self.load_w
-            + (self.start_w - self.load_w) * ((self.start_s - time_s) / time_constant_s).exp()
+    /// A load that follows a steady one.
+    pub fn after(before_w: f64, load_w: f64) -> Self {
+        Self { load_w, charge: [before_w.into(); 2], ..Self::default() }
+    }
+
+    pub fn supplied_w(&self, time_s: f64, supply: &Supply) -> f64 {
+        supply.supplied_w(self.charge, self.load_w, time_s - self.start_s)
     }
 
     pub fn cpu_until_s(&self, time_s: f64) -> f64 {
@@ -48,7 +53,7 @@ impl Interval {
 
 #[derive(Debug)]
 pub struct Timeline {
-    pub time_constant_s: f64,
+    pub supply: Supply,
     /// Never empty.
     intervals: Mutex<Vec<Interval>>,
     grown: Condvar,
@@ -59,9 +64,9 @@ fn last(intervals: &[Interval]) -> Interval {
 }
 
 impl Timeline {
-    pub fn new(idle_w: f64, time_constant_s: f64) -> Self {
-        let first = Interval { load_w: idle_w, start_w: idle_w, ..Interval::default() };
-        Self { time_constant_s, intervals: Mutex::new(vec![first]), grown: Condvar::new() }
+    pub fn new(idle_w: f64, supply: Supply) -> Self {
+        let first = Interval::after(idle_w, idle_w);
+        Self { supply, intervals: Mutex::new(vec![first]), grown: Condvar::new() }
     }
 
     fn lock(&self) -> MutexGuard<'_, Vec<Interval>> {
@@ -74,14 +79,12 @@ impl Timeline {
         for (load_w, inside, duration_s) in loads {
             let before = last(&intervals);
             let start_s = before.end_s;
-            let (start_w, energy_before_j) =
-                (before.supplied_w(start_s, self.time_constant_s), before.energy_until_j(start_s));
             intervals.push(Interval {
                 start_s,
                 end_s: start_s + duration_s,
                 load_w,
-                start_w,
-                energy_before_j,
+                charge: self.supply.charge(before.charge, before.load_w, start_s - before.start_s),
+                energy_before_j: before.energy_until_j(start_s),
                 inside,
                 cpu_before_s: before.cpu_until_s(start_s),
             });

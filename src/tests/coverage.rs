@@ -1,16 +1,32 @@
 //! How often the 95% intervals hold the truth, over seeded virtual benches whose errors are drawn
-//! from their specifications. All kernels of one bench share its errors, so each bench counts once.
+//! from their specifications, and whose quirks are drawn at random. All kernels of one bench share its errors, so each bench counts once.
 //!
 //! `WATTBENCH_BENCHES=1000` makes the quick test the full proof.
 
 use super::virtual_bench::{Outcome, rms, run_on};
 use crate::bench::{BUILT_IN_BENCHES, Bench};
 use crate::jobs::{Control, Known, ProbePoint, ProbeZero, probe_point, probe_zero};
+use crate::simulation::{CardModel, Quirk, Rig};
 
 const QUICK_BENCHES: u64 = 48;
 
-const PLAN: &str = "idle_s = 0.1\nkernels = [{ kernel = 'add', parameters = { blocks = [6, 48], \
-                    threads = 256 } }]";
+/// A plan that lets the bench's quirks show: one repeat where the power varies, and enough to
+/// outlast a boost or to meet slow calls. One plain bench in two has pauses of three lags.
+fn plan(seed: u64) -> String {
+    let quirks = Rig::with_quirks(CardModel::Paper, seed, &[Quirk::Random]).quirks;
+    let has = |wanted: &[Quirk]| wanted.iter().any(|quirk| quirks.all.contains(quirk));
+    let (repeats, blocks) = match () {
+        () if has(&[Quirk::VaryingPower]) => (1, "6, 12, 18, 24, 30, 36, 42, 48"),
+        () if has(&[Quirk::LateBoost, Quirk::RareSlowCalls]) => (40, "6, 48"),
+        () => (10, "6, 48"),
+    };
+    let is_lag = !has(&[Quirk::SlowTail, Quirk::Ringing, Quirk::AntiAlias]);
+    let pause_s = if is_lag && seed.is_multiple_of(2) { 90e-6 } else { 250e-6 };
+    format!(
+        "idle_s = 0.1\nrepeats = {repeats}\npause_s = {pause_s}\n\
+         kernels = [{{ kernel = 'add', parameters = {{ blocks = [{blocks}], threads = 256 }} }}]"
+    )
+}
 
 fn calibrate(bench: &std::path::Path) {
     let control = Control::default();
@@ -34,12 +50,15 @@ fn calibrate(bench: &std::path::Path) {
 fn play(text: &str, seed: u64, is_calibrated: bool) -> Outcome {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("bench.toml");
-    std::fs::write(&path, text.replace("[simulation]", &format!("[simulation]\nseed = {seed}")))
-        .unwrap();
+    std::fs::write(
+        &path,
+        text.replace("[simulation]", &format!("[simulation]\nseed = {seed}\nquirks = ['random']")),
+    )
+    .unwrap();
     if is_calibrated {
         calibrate(&path);
     }
-    run_on(PLAN, &Bench::load(&path).unwrap(), folder)
+    run_on(&plan(seed), &Bench::load(&path).unwrap(), folder)
 }
 
 /// Gives the errors of the power.
@@ -49,7 +68,7 @@ fn prove(name: &str, text: &str, is_calibrated: bool) -> Vec<f64> {
     let (mut held, mut errors_w, mut widths_w) = ([0.0; 4], Vec::new(), Vec::new());
     for seed in 1000..1000 + benches {
         let outcome = play(text, seed, is_calibrated);
-        let [other, kernel] = &outcome.analysis.kernels[..] else { panic!() };
+        let [other, .., kernel] = &outcome.analysis.kernels[..] else { panic!() };
         let ((watts, joules), figures) = (outcome.truth(kernel), &kernel.figures);
         let ratio = figures.ratio_to(&other.figures).unwrap();
         let holds = |value: Option<f64>, u95: Option<f64>, truth: f64| {
@@ -63,6 +82,23 @@ fn prove(name: &str, text: &str, is_calibrated: bool) -> Vec<f64> {
             joules * (1.0 - outcome.rig.card.idle_w / watts),
         );
         held[3] += holds(ratio.ratio, ratio.u95, joules / outcome.truth(other).1);
+        if std::env::var_os("DEBUG").is_some() {
+            let ab = joules * (1.0 - outcome.rig.card.idle_w / watts);
+            println!(
+                "ROW {name} {seed} {:?} {:?} E {:.4} {:.4} P {:.4} {:.4} A {:.4} {:.4} R {:.4} {:.4} modes {}",
+                outcome.rig.quirks.all,
+                kernel.method,
+                figures.energy_j.unwrap() / joules - 1.0,
+                figures.u95_j.unwrap() / joules,
+                figures.power_w.unwrap() / watts - 1.0,
+                figures.power_u95_w.unwrap() / watts,
+                figures.above_idle_j.unwrap() / ab - 1.0,
+                figures.above_idle_u95_j.unwrap() / ab,
+                ratio.ratio.unwrap() * outcome.truth(other).1 / joules - 1.0,
+                ratio.u95.unwrap() / ratio.ratio.unwrap(),
+                outcome.analysis.idle.response.len()
+            );
+        }
         errors_w.push(100.0 * (figures.power_w.unwrap() / watts - 1.0));
         widths_w.push(100.0 * figures.power_u95_w.unwrap() / watts);
     }

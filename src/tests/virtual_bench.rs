@@ -38,7 +38,8 @@ pub(crate) fn truth(rig: &Rig, kernel: &Kernel) -> (f64, f64) {
     let [blocks, threads] =
         ["blocks", "threads"].map(|key| kernel.parameters[key].as_u64().unwrap());
     let watts = rig.card.adding_w(blocks, threads);
-    (watts, watts * kernel.loops.unwrap() as f64 * rig.card.seconds_per_loop(blocks, threads))
+    let work_s = kernel.loops.unwrap() as f64 * rig.card.seconds_per_loop(blocks, threads);
+    (watts, watts * rig.quirks.mean_s(work_s))
 }
 
 impl Outcome {

@@ -28,13 +28,17 @@ impl Amounts {
     /// `self + factor × other`.
     #[must_use]
     pub fn plus(mut self, factor: f64, other: &Self) -> Self {
+        self.add(factor, other);
+        self
+    }
+
+    pub fn add(&mut self, factor: f64, other: &Self) {
         self.duration_s += factor * other.duration_s;
         for (to, from) in
             [(&mut self.energy_j, &other.energy_j), (&mut self.above_idle_j, &other.above_idle_j)]
         {
             to.iter_mut().zip(from).for_each(|(to, from)| *to += factor * from);
         }
-        self
     }
 
     /// Adds another stream's rails after these. The duration stays that of the first stream.

@@ -5,7 +5,9 @@ use serde::Serialize;
 use super::amounts::Amounts;
 use super::budget::Budget;
 use super::figures::{Figures, Scatter};
-use super::idle::{Idle, Level};
+use super::idle::{Idle, LocalLevel};
+use super::response::ERRORS;
+use super::slow_noise::SlowNoise;
 use super::terms::Term;
 use crate::analysis::align::{Alignment, Placement, Timed};
 use crate::analysis::power::PerRail;
@@ -38,8 +40,10 @@ pub enum LeftOut {
     Unconfirmed,
     /// A rail gives far less than at idle, as when a clamp has switched itself off.
     ProbeOff,
-    /// It is unsettled, and only settled calls were asked for.
+    /// It ran before the card's power had settled.
     Unsettled,
+    /// It was throttled, and other calls of its kernel were not.
+    Throttled,
     /// It is shorter than two of a built-in sensor's update periods.
     TooBrief,
     /// It ran for its counters under PM sampling, which may hold the card's clocks.
@@ -57,7 +61,7 @@ pub enum Flag {
     Overlaps,
     /// It lasts only a few samples.
     Brief,
-    /// The card reported a power, thermal or hardware slowdown during it or next to it.
+    /// The card reported a slowdown during it or next to it, or the markers around it drew less.
     Throttled,
     /// Others of its name ran at once, and each moment's energy is split equally among them.
     Concurrent,
@@ -81,6 +85,25 @@ impl Margins {
             timing_stderr_s,
         }
     }
+
+    #[must_use]
+    pub fn earlier_by(self, onset_s: f64) -> Self {
+        Self { lead_s: self.lead_s + onset_s, ..self }
+    }
+
+    /// The most by which an edge is misplaced.
+    pub fn timing_s(&self) -> f64 {
+        MARGIN_SIGMAS * self.timing_stderr_s
+    }
+
+    /// A third of a pause is the next event's at most, and the rest is for the tail.
+    pub fn lead_in_s(&self, room_s: f64) -> f64 {
+        self.lead_s.min(room_s.max(0.0) / 3.0)
+    }
+
+    pub fn tail_in_s(&self, room_s: f64) -> f64 {
+        self.tail_s.min(room_s.max(0.0) - self.lead_in_s(room_s))
+    }
 }
 
 /// Each rail's energy as the card drew it. Behind a first-order lag `τ`, that is the integral
@@ -93,9 +116,17 @@ pub fn settled_energy_j(integral: &Integral, placement: &Placement) -> impl Iter
         .map(|(joules, rise_w)| joules + placement.time_constant_s * rise_w)
 }
 
-/// What each of a stream's [`Measured::shared`] is.
-pub const SHARED_TERMS: [Term; 5] =
-    [Term::IdleLevel, Term::Alignment, Term::Alignment, Term::Alignment, Term::Alignment];
+/// What each of a stream's [`Measured::shared`] is. A call has only as many as it needs.
+pub const SHARED_TERMS: [Term; FIRST_SLOW + 2] = {
+    let mut terms = [Term::Alignment; FIRST_SLOW + 2];
+    (terms[0], terms[FIRST_SLOW], terms[FIRST_SLOW + 1]) =
+        (Term::IdleLevel, Term::IdleLevel, Term::IdleLevel);
+    terms
+};
+
+/// Where the errors of the response begin among those, and where the slow noise's do.
+const FIRST_RESPONSE: usize = 5;
+const FIRST_SLOW: usize = FIRST_RESPONSE + ERRORS;
 
 /// A margin spans this many standard errors of the timing, so that an edge hardly ever falls
 /// outside it.
@@ -125,7 +156,7 @@ impl Measured {
         steady: &Integral,
         steady_s: f64,
         duration_s: f64,
-        idle: Option<&Level>,
+        idle: Option<&LocalLevel>,
         noise: &[f64],
     ) -> Self {
         let energy_j: PerRail =
@@ -138,17 +169,32 @@ impl Measured {
             above_idle_j: energy_j.iter().enumerate().map(above).collect(),
             energy_j,
         };
-        let (mut random, mut shared) =
-            (amounts.zeroed(), vec![amounts.zeroed(); SHARED_TERMS.len()]);
+        let (mut random, mut shared) = (amounts.zeroed(), vec![amounts.zeroed()]);
         let noise_j = duration_s * (noise.iter().sum::<f64>() / steady_s).sqrt();
         (random.energy_j[0], random.above_idle_j[0]) = (noise_j, noise_j);
-        shared[0].above_idle_j[0] = duration_s * idle.map_or(0.0, |it| it.stderr_w);
+        shared[0].above_idle_j[0] =
+            duration_s * idle.map_or(0.0, |it| it.own_stderr_w.hypot(it.shared_stderr_w));
         Self { amounts, random: vec![random], shared }
+    }
+
+    /// Allows for the slow noise of the stream with this number, whose level is `idle_w` at the call.
+    /// It moves the call and its pauses alike, and so cancels above idle.
+    pub fn add_slow_noise(&mut self, stream: usize, noise: &SlowNoise, idle_w: f64) {
+        let first = stream * SHARED_TERMS.len() + FIRST_SLOW;
+        self.shared.resize(self.shared.len().max(first + 2), self.amounts.zeroed());
+        // A level that is further off is another state of the card.
+        let departure_w = Some(idle_w - noise.mean_w).filter(|it| it.abs() <= noise.reach_w);
+        for (error, watts) in
+            self.shared[first..].iter_mut().zip([departure_w.unwrap_or(0.0), noise.stderr_w])
+        {
+            error.energy_j[0] = watts * self.amounts.duration_s;
+        }
     }
 }
 
 /// What a call's energy was integrated over, so that anyone can do it again. The energy is the
-/// integral, plus the lag times the power's rise, less the idle power in the margins.
+/// integral, plus the lag times the power's rise, plus what the rest of the response carried over,
+/// less the idle power in the margins.
 #[derive(Debug, Clone, Copy)]
 pub struct Window {
     pub lead_s: f64,
@@ -169,6 +215,8 @@ pub struct Call<'a> {
     pub flags: Vec<Flag>,
     /// Its part of the energy in its window.
     pub share: f64,
+    /// What the response, beyond its lag, moved out of its window.
+    pub carried_j: f64,
     /// How far its tail reaches beyond a recording that holds the call itself.
     cut_tail_s: f64,
 }
@@ -184,6 +232,7 @@ impl<'a> Call<'a> {
             left_out: None,
             flags: Vec::new(),
             share: 1.0,
+            carried_j: 0.0,
             cut_tail_s: 0.0,
         }
     }
@@ -215,16 +264,15 @@ impl<'a> Call<'a> {
             return Ok(call);
         }
 
-        let (before, after) = (
-            Margins::at(trace, placement, timed.start_s),
-            Margins::at(trace, placement, timed.end_s),
-        );
+        let response = all_idle.response.as_ref();
+        let [before, after] = [timed.start_s, timed.end_s].map(|target_s| {
+            Margins::at(trace, placement, target_s)
+                .earlier_by(response.map_or(0.0, |it| it.onset_s))
+        });
         // With no idle level there is nothing to subtract for time beyond the call.
-        let room_s = |room_s: f64| if idle.is_some() { room_s.max(0.0) } else { 0.0 };
-        let (room_before_s, room_after_s) =
-            (room_s(timed.room_before_s), room_s(timed.room_after_s));
-        let mut lead_s = before.lead_s.min(room_before_s / 3.0);
-        let mut tail_s = after.tail_s.min(room_after_s - after.lead_s.min(room_after_s / 3.0));
+        let room_s = |room_s: f64| if idle.is_some() { room_s } else { 0.0 };
+        let mut lead_s = before.lead_in_s(room_s(timed.room_before_s));
+        let mut tail_s = after.tail_in_s(room_s(timed.room_after_s));
         if trace.is_sensor() {
             // A short pad is no gap.
             lead_s = lead_s.min(0.99 * (start_s - trace.start_s)).max(0.0);
@@ -281,10 +329,18 @@ impl<'a> Call<'a> {
         let idle_w =
             idle.as_ref().map_or(PerRail::from_elem(0.0, rails), |level| level.rails_w.clone());
         let margins_s = lead_s + tail_s;
-        let energy_j: PerRail = settled_energy_j(&integral, placement)
+        let mut energy_j: PerRail = settled_energy_j(&integral, placement)
             .zip(&idle_w)
             .map(|(j, w)| j - w * margins_s)
             .collect();
+        let window_s = [timed.start_s - lead_s, timed.end_s + tail_s];
+        let correction = response.map(|it| it.correction(window_s)).unwrap_or_default();
+        call.carried_j = correction.joules;
+        for (joules, share) in
+            energy_j.iter_mut().zip(response.iter().flat_map(|it| &it.rail_shares))
+        {
+            *joules += share * correction.joules;
+        }
         let idle_s = if idle.is_some() { duration_s } else { f64::NAN };
         let above_idle_j =
             energy_j.iter().zip(&idle_w).map(|(joules, watts)| joules - watts * idle_s).collect();
@@ -311,11 +367,20 @@ impl<'a> Call<'a> {
         let edges_j =
             step_w * trace.resolution_s * (2.0 / (12.0 + 720.0 * lag_samples.powi(2))).sqrt();
         random.push(on_rail(0, edges_j, edges_j));
-        let inferred_j =
-            LAG_UNCERTAINTY * placement.time_constant_s * integral.rise_w.iter().sum::<f64>();
-        let idle_stderr_w = idle.as_ref().map_or(0.0, |level| level.stderr_w);
+        let of_idle = |watts: f64| on_rail(0, watts * margins_s, watts * (margins_s + duration_s));
+        random.extend(idle.iter().map(|level| of_idle(level.own_stderr_w)));
+        let inferred_j = match response {
+            Some(response) => {
+                let jitter_j = response.jitter_j(window_s, placement.clock.scatter_s);
+                random.push(on_rail(0, jitter_j, jitter_j));
+                0.0
+            }
+            None => {
+                LAG_UNCERTAINTY * placement.time_constant_s * integral.rise_w.iter().sum::<f64>()
+            }
+        };
         let mut shared = vec![
-            on_rail(0, idle_stderr_w * margins_s, idle_stderr_w * (margins_s + duration_s)),
+            of_idle(idle.as_ref().map_or(0.0, |level| level.shared_stderr_w)),
             stretched(placement.clock.rate_stderr() * duration_s),
             on_rail(0, inferred_j, inferred_j),
         ];
@@ -325,6 +390,13 @@ impl<'a> Call<'a> {
             let exposed_j = step_w * (uncertainty_s - margin_s / MARGIN_SIGMAS).max(0.0);
             shared.push(on_rail(0, exposed_j, exposed_j));
         }
+        if response.is_some() {
+            let idle_errors_w = idle.as_ref().map_or([0.0; ERRORS], |level| level.errors_w);
+            let error = |(joules, watts): (f64, f64)| {
+                on_rail(0, joules, joules).plus(-1.0, &of_idle(watts))
+            };
+            shared.extend(correction.errors_j.into_iter().zip(idle_errors_w).map(error));
+        }
         call.measured = Some(Measured { amounts, random, shared });
         Ok(call)
     }
@@ -332,6 +404,7 @@ impl<'a> Call<'a> {
     /// Adds the rails that another stream measured of the same call.
     pub fn join(&mut self, other: Self) {
         self.left_out = self.left_out.or(other.left_out);
+        self.carried_j += other.carried_j;
         self.cut_tail_s = self.cut_tail_s.max(other.cut_tail_s);
         self.window = self.window.zip(other.window).map(|(first, second)| Window {
             idle_w: first.idle_w.zip(second.idle_w).map(|(first, second)| first + second),
@@ -342,6 +415,10 @@ impl<'a> Call<'a> {
         }
         self.measured = self.measured.take().zip(other.measured).map(|(mut first, second)| {
             let (first_zero, second_zero) = (first.amounts.zeroed(), second.amounts.zeroed());
+            first.shared.resize(
+                first.shared.len().next_multiple_of(SHARED_TERMS.len()),
+                first_zero.clone(),
+            );
             for (errors, more) in
                 [(&mut first.random, second.random), (&mut first.shared, second.shared)]
             {
@@ -417,7 +494,16 @@ pub fn warn(calls: &[Call<'_>], noun: &str, diagnostics: &mut Diagnostics) {
             "show a rail with next to no current, and are left out; check the battery and switch \
              of each clamp",
         ),
-        (LeftOut::Unsettled, Code::Unsettled, "ran before the power had settled, and are left out"),
+        (
+            LeftOut::Unsettled,
+            Code::Unsettled,
+            "ran before the power had settled, and are left out of their kernels",
+        ),
+        (
+            LeftOut::Throttled,
+            Code::Throttled,
+            "were throttled while others of their kernel were not, and are left out of it",
+        ),
         (
             LeftOut::TooBrief,
             Code::TooBrief,
@@ -431,7 +517,7 @@ pub fn warn(calls: &[Call<'_>], noun: &str, diagnostics: &mut Diagnostics) {
         (
             Flag::Unsettled,
             Code::Unsettled,
-            "ran before the power had settled; `analyze --settled-only` leaves them out",
+            "ran before the power had settled, so their kernels' figures mix two states of the card",
         ),
         (
             Flag::Overlaps,

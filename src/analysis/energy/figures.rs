@@ -18,7 +18,7 @@ pub struct Figures {
     pub energy_j: Option<f64>,
     /// Of the energy.
     pub u95_j: Option<f64>,
-    /// The part of `u95_j` that is the scatter of repeated calls.
+    /// The part of `u95_j` that is the repeatability of the calls.
     pub repeat_u95_j: Option<f64>,
     /// The energy as a built-in sensor gives it, where a certificate has corrected it.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -55,11 +55,12 @@ pub struct RailShare {
     pub share_u95: Option<f64>,
 }
 
-/// Repeated calls, whose mean enters a result once `trim` are cut from each end.
+/// Repeated calls, whose mean enters a result times `factor`, once `trim` are cut from each end.
 #[derive(Debug)]
 pub struct Repeats<'a> {
     pub calls: Vec<&'a Amounts>,
     pub trim: usize,
+    pub factor: f64,
 }
 
 /// Where the random error comes from.
@@ -67,7 +68,11 @@ pub struct Repeats<'a> {
 pub enum Scatter<'a> {
     /// Independent changes of one standard deviation each, for calls that were not repeated.
     Modelled(&'a [Amounts]),
+    /// The same, as other calls show it with so many degrees of freedom.
+    Pooled(&'a [Amounts], f64),
     Observed(&'a [Repeats<'a>]),
+    /// Nothing shows it, so there is no interval.
+    Unknown,
 }
 
 type Figure<'a> = &'a dyn Fn(&Amounts) -> f64;
@@ -83,12 +88,16 @@ impl Scatter<'_> {
     fn of(&self, figure: Figure<'_>) -> (f64, Distribution) {
         let groups = match self {
             Self::Modelled(errors) => return combined(errors.iter(), figure),
+            &Self::Pooled(errors, freedom) => {
+                return (combined(errors.iter(), figure).0, Distribution::Student(freedom));
+            }
+            Self::Unknown => return (f64::NAN, Distribution::Normal),
             Self::Observed(groups) => groups.iter(),
         };
         let (variance, spread) =
-            groups.fold((0.0, 0.0), |(variance, spread), Repeats { calls, trim }| {
+            groups.fold((0.0, 0.0), |(variance, spread), Repeats { calls, trim, factor }| {
                 let (stderr, freedom) =
-                    trimmed_stderr(calls.iter().map(|call| figure(call)).collect(), *trim);
+                    trimmed_stderr(calls.iter().map(|call| factor * figure(call)).collect(), *trim);
                 (variance + stderr.powi(2), spread + stderr.powi(4) / freedom)
             });
         (variance.sqrt(), Distribution::Student((variance * variance / spread).max(1.0)))
@@ -123,8 +132,11 @@ impl Figures {
                     .chain(sources.map(|(change, source)| (figure(change), source.distribution))),
             )
         };
+        let has_interval = !matches!(scatter, Scatter::Unknown);
         let u95 = |figure: Figure<'_>| {
-            known(figure(amounts)).and_then(|_| known(u95_of(contributions(figure))))
+            known(figure(amounts))
+                .filter(|_| has_interval)
+                .and_then(|_| known(u95_of(contributions(figure))))
         };
         let (energy_j, duration_s) = (amounts.total_j(), amounts.duration_s);
         let power_w = energy_j / duration_s;
@@ -141,7 +153,7 @@ impl Figures {
         Self {
             energy_j: known(energy_j),
             u95_j: u95(&Amounts::total_j),
-            repeat_u95_j: matches!(scatter, Scatter::Observed(_))
+            repeat_u95_j: matches!(scatter, Scatter::Observed(_) | Scatter::Pooled(..))
                 .then(|| u95_of([scatter.of(&Amounts::total_j)])),
             raw_energy_j: None,
             power_w: known(power_w),
@@ -150,10 +162,12 @@ impl Figures {
             above_idle_u95_j: u95(&Amounts::total_above_idle_j),
             duration_u95_s: u95(&|a| a.duration_s),
             rails: budget.rail_names.iter().enumerate().map(rail).collect(),
-            contributions: Some(Contributions::new(
-                budget,
-                [contributions(&Amounts::total_j), contributions(&Amounts::total_above_idle_j)],
-            )),
+            contributions: has_interval.then(|| {
+                Contributions::new(
+                    budget,
+                    [contributions(&Amounts::total_j), contributions(&Amounts::total_above_idle_j)],
+                )
+            }),
         }
     }
 }

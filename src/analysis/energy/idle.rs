@@ -1,24 +1,25 @@
 //! The card's idle power between kernels and before the run, and the noise that it shows.
 
-use super::calls::{Margins, settled_energy_j};
-use crate::analysis::align::{Alignment, Placement, Timeline};
-use crate::analysis::parallel::along;
+use super::calls::Margins;
+use super::pauses::{MIN_PART_SAMPLES, PARTS, Pause, Pauses, work_threshold_w};
+use super::response::{ERRORS, Response};
+use super::slow_noise::{self, SlowNoise};
+use crate::analysis::align::{Alignment, MAX_DRIFT, Placement, Timeline};
 use crate::analysis::power::PerRail;
-use crate::analysis::stats::{median, quantile, robust_sigma, spread, variance};
-use crate::analysis::trace::Trace;
+use crate::analysis::stats::{median, quantile, robust_sigma, variance};
 use crate::signal::{Code, Control, Diagnostics, Result};
 
-/// The cold idle is taken from at most this long before the first event, in this many parts.
+/// The cold idle is taken from at most this long before the first event.
 const COLD_S: f64 = 2.0;
-const PARTS: usize = 64;
-const MIN_PART_SAMPLES: f64 = 4.0;
 
-/// A call's idle level comes from the pauses around it, as many as hold this many samples.
+/// A call's idle level comes from the pauses around it: as many as hold this many samples, or fewer
+/// where the level wanders.
 const LOCAL_SAMPLES: f64 = 1000.0;
 const MAX_LOCAL_PAUSES: usize = 256;
 
-/// In a pause this long the card may leave its ready state, so a fall in power is no sign of work.
-const READY_STATE_S: f64 = 0.25;
+/// A level from far fewer pauses than this errs anew for each call, and one from far more errs
+/// alike for all the calls of a kernel.
+const SHARED_PAUSES: f64 = 32.0;
 
 /// A rail that idles at this many watts and then gives this share of that has lost its probe.
 const LIVE_RAIL_W: f64 = 2.0;
@@ -31,16 +32,6 @@ const LIVE_QUANTILE: f64 = 0.97;
 /// scatter.
 const OUTLIER_SIGMAS: f64 = 4.0;
 const MIN_PAUSES_FOR_OUTLIERS: usize = 5;
-
-/// So many events show how far work raises the power. This quantile of them stands for the weaker.
-const SURVEYED_EVENTS: usize = 32;
-const WEAK_QUANTILE: f64 = 0.1;
-
-/// Work is the highest part of a pause less the lowest, which noise alone does not take this far.
-const WORK_SIGMAS: f64 = 9.0;
-
-/// In fewer parts, work is not told from the tail of the event before.
-const MIN_PARTS_FOR_WORK: usize = 6;
 
 /// The cold idle starts from a low quantile, since work may fill most of the time before the run.
 const COLD_QUANTILE: f64 = 0.05;
@@ -60,34 +51,23 @@ pub struct Level {
     pub stderr_w: f64,
 }
 
-/// The mean power of an idle interval.
-#[derive(Debug)]
-struct Pause {
-    /// The position in the timeline of the event before it.
-    after: usize,
-    length_s: f64,
-    rails_w: PerRail,
+/// The idle level around one event.
+#[derive(Debug, Clone)]
+pub struct LocalLevel {
+    pub rails_w: PerRail,
+    /// The standard errors of the rails' sum: one that is this event's own, and one that its
+    /// neighbours share.
+    pub own_stderr_w: f64,
+    pub shared_stderr_w: f64,
+    /// How that sum changes with each error of the response.
+    pub errors_w: [f64; ERRORS],
 }
 
-impl Pause {
-    fn measure(
-        trace: &Trace<'_>,
-        placement: &Placement,
-        after: usize,
-        from_s: f64,
-        to_s: f64,
-    ) -> Result<Option<Self>> {
-        let length_s = to_s - from_s;
-        Ok(trace.integrate(from_s, to_s)?.filter(|integral| !integral.clipped).map(|integral| {
-            let rails_w =
-                settled_energy_j(&integral, placement).map(|joules| joules / length_s).collect();
-            Self { after, length_s, rails_w }
-        }))
-    }
-
-    fn total_w(&self) -> f64 {
-        self.rails_w.iter().sum()
-    }
+fn response_errors_w(pauses: &[&Pause]) -> [f64; ERRORS] {
+    let length_s: f64 = pauses.iter().map(|pause| pause.length_s).sum();
+    std::array::from_fn(|error| {
+        pauses.iter().map(|pause| pause.errors_w[error] * pause.length_s / length_s).sum()
+    })
 }
 
 /// Each rail's noise density in J²/s: the variance of an energy over one second.
@@ -117,85 +97,54 @@ fn level_of(pauses: &[&Pause], noise: &[f64]) -> Option<Level> {
     Some(Level { rails_w: (0..pauses.first()?.rails_w.len()).map(rail_w).collect(), stderr_w })
 }
 
-/// The mean of the pauses that are no outliers, as those before a boost are.
-fn usual_level(pauses: &[Pause], noise: &[f64]) -> Option<Level> {
-    let centre_w = median(pauses.iter().map(Pause::total_w));
+/// The pauses that are no outliers, as those before a boost are.
+fn usual<'a>(pauses: impl IntoIterator<Item = &'a Pause>) -> Vec<&'a Pause> {
+    let mut pauses = Vec::from_iter(pauses);
+    let centre_w = median(pauses.iter().map(|pause| pause.total_w()));
     let limit_w =
         OUTLIER_SIGMAS * robust_sigma(pauses.iter().map(|pause| pause.total_w() - centre_w));
-    let is_usual = |pause: &&Pause| {
-        pauses.len() < MIN_PAUSES_FOR_OUTLIERS || (pause.total_w() - centre_w).abs() <= limit_w
-    };
-    level_of(&pauses.iter().filter(is_usual).collect::<Vec<_>>(), noise)
+    if pauses.len() >= MIN_PAUSES_FOR_OUTLIERS {
+        pauses.retain(|pause| (pause.total_w() - centre_w).abs() <= limit_w);
+    }
+    pauses
 }
 
-/// The rise in power that counts as work: a third of the weaker events' own, and beyond noise.
-fn work_threshold_w(alignment: &Alignment<'_>, timeline: &Timeline<'_>) -> Result<f64> {
-    let (mut busy_w, mut quiet_w) = (Vec::new(), Vec::new());
-    for timed in
-        spread(timeline.events.len(), SURVEYED_EVENTS).map(|position| timeline.events[position])
-    {
-        let (trace, placement) = alignment.span_at(timed.start_s);
-        let (start_s, end_s) = timed.on_trace_s(&placement.clock);
-        let before_s = start_s - Margins::at(trace, placement, timed.start_s).lead_s;
-        busy_w.push(trace.mean_w(start_s, end_s)?);
-        quiet_w.push(trace.mean_w(before_s - MIN_PART_SAMPLES * trace.resolution_s, before_s)?);
-    }
-    let step_w = quantile(busy_w, WEAK_QUANTILE) - median(quiet_w);
-    Ok((step_w / 3.0).max(WORK_SIGMAS * alignment.main().0.noise_w / MIN_PART_SAMPLES.sqrt()))
-}
-
-/// Whether something ran between two times although no event says so.
-fn holds_work(
-    trace: &Trace<'_>,
-    placement: &Placement,
-    from_s: f64,
-    to_s: f64,
-    threshold_w: f64,
-) -> Result<bool> {
-    let (length_s, least_s) = (
-        to_s - from_s,
-        (MIN_PART_SAMPLES * trace.resolution_s).max(2.0 * placement.time_constant_s),
-    );
-    let parts = PARTS.min((length_s / least_s) as usize);
-    if parts < MIN_PARTS_FOR_WORK {
-        return Ok(false);
-    }
-    let mut parts_w = trace.bin_means_w(from_s, length_s / parts as f64, parts)?;
-    // Work may fill nearly all of the pause, but not its very end.
-    parts_w.push(trace.mean_w(to_s - least_s, to_s)?);
-    let may_fall = length_s > READY_STATE_S;
-    let mut lowest_w = if may_fall {
-        f64::INFINITY
-    } else {
-        parts_w.iter().copied().fold(f64::INFINITY, f64::min)
-    };
-    Ok(parts_w.into_iter().any(|watts| {
-        lowest_w = lowest_w.min(watts);
-        watts > lowest_w + threshold_w
-    }))
+/// Their mean, which is also as uncertain as the response and the slow noise make it.
+fn usual_level(pauses: &[Pause], noise: &[f64]) -> Option<Level> {
+    let pauses = usual(pauses);
+    let level = level_of(&pauses, noise)?;
+    let slow_w = SlowNoise::of(&Vec::from_iter(pauses.iter().map(|it| it.total_w())));
+    let errors_w = response_errors_w(&pauses).into_iter().chain(slow_w.map(|it| it.stderr_w));
+    Some(Level { stderr_w: errors_w.fold(level.stderr_w, f64::hypot), ..level })
 }
 
 /// The time before the first event, in parts.
-fn cold_parts(alignment: &Alignment<'_>, timeline: &Timeline<'_>) -> Result<Vec<Pause>> {
+fn cold_parts(
+    alignment: &Alignment<'_>,
+    timeline: &Timeline<'_>,
+    onset_s: f64,
+) -> Result<Vec<Pause>> {
     let first_s = timeline.events[0].start_s;
     let (trace, placement) = alignment.span_at(first_s);
-    let to_s =
-        placement.clock.to_trace_s(first_s) - 2.0 * Margins::at(trace, placement, first_s).lead_s;
+    let to_s = first_s - 2.0 * Margins::at(trace, placement, first_s).lead_s - onset_s;
     let least_s = MIN_PART_SAMPLES * trace.resolution_s;
-    let from_s = trace.start_s.max(to_s - COLD_S.max(16.0 * least_s));
-    let parts = PARTS.min(((to_s - from_s) / least_s) as usize);
-    let edge_s = |part: usize| from_s + (to_s - from_s) * part as f64 / parts as f64;
-    (0..parts)
-        .filter_map(|part| {
-            Pause::measure(trace, placement, 0, edge_s(part), edge_s(part + 1)).transpose()
-        })
-        .collect()
+    let recorded_s = placement.clock.to_trace_s(to_s) - trace.start_s;
+    let length_s = (recorded_s * (1.0 - MAX_DRIFT)).min(COLD_S.max(16.0 * least_s));
+    let parts = PARTS.min((length_s / least_s) as usize);
+    let edge_s = |part: usize| to_s - length_s * (1.0 - part as f64 / parts as f64);
+    let part = |part| Pause::measure((trace, placement), None, 0, [edge_s(part), edge_s(part + 1)]);
+    (0..parts).filter_map(|number| part(number).transpose()).collect()
 }
 
 #[derive(Debug)]
 pub struct Idle {
     pauses: Vec<Pause>,
-    local_s: f64,
+    /// How many pauses on each side give an event's level.
+    reach: usize,
+    /// Each marker's position in the timeline, and its energy above idle.
+    pub markers: Vec<(usize, f64)>,
+    /// `None` where the alignment's first-order lag will do.
+    pub response: Option<Response>,
     pub between: Option<Level>,
     pub cold: Option<Level>,
     /// As [`noise_of`] gives it; empty where too little idle time was recorded.
@@ -212,34 +161,21 @@ impl Idle {
         control: &Control,
     ) -> Result<Self> {
         let threshold_w = work_threshold_w(alignment, timeline)?;
-        let pause_after = |&after: &usize| {
-            let next = timeline.events[after + 1];
-            let (trace, placement) = alignment.span_at(next.start_s);
-            let (room_s, margins) =
-                (next.room_before_s, Margins::at(trace, placement, next.start_s));
-            let next_s = placement.clock.to_trace_s(next.start_s);
-            let (from_s, to_s) =
-                (next_s - room_s + margins.tail_s.min(room_s / 2.0), next_s - margins.lead_s);
-            if to_s - from_s >= trace.resolution_s
-                && let Some(pause) = Pause::measure(trace, placement, after, from_s, to_s)?
-                && placement.confirms(next.start_s)
-            {
-                return Ok(Some((pause, holds_work(trace, placement, from_s, to_s, threshold_w)?)));
-            }
-            Ok(None)
-        };
-        let positions = Vec::from_iter(0..timeline.events.len() - 1);
-        let measured = along(&positions, "measuring idle", control, pause_after)?;
-        let with_work = measured.iter().flatten().filter(|it| it.1).count();
-        let mut pauses =
-            Vec::from_iter(measured.into_iter().flatten().filter(|it| !it.1).map(|it| it.0));
+        let mut all = Pauses::measure(alignment, timeline, None, threshold_w, control)?;
+        let response = Response::measure(alignment, timeline, &all, control)?;
+        if response.is_some() {
+            all = Pauses::measure(alignment, timeline, response.as_ref(), threshold_w, control)?;
+        }
+        let Pauses { idle: mut pauses, with_work, markers } = all;
+        let with_work = with_work.len();
         if with_work > 0 {
             diagnostics.add(Code::UnlistedWork, format!(
                 "{with_work} pause(s) hold work that no event accounts for, and do not count as \
                  idle"
             ));
         }
-        let mut cold = cold_parts(alignment, timeline)?;
+        let mut cold =
+            cold_parts(alignment, timeline, response.as_ref().map_or(0.0, |it| it.onset_s))?;
         let rail_level_w = |rail: usize| {
             quantile(cold.iter().chain(&pauses).map(|pause| pause.rails_w[rail]), LIVE_QUANTILE)
         };
@@ -268,9 +204,30 @@ impl Idle {
         }
         let quiet = if cold.len() >= pauses.len().min(ENOUGH_COLD_PARTS) { &cold } else { &pauses };
         let noise = if quiet.len() >= MIN_PARTS_FOR_NOISE { noise_of(quiet) } else { Vec::new() };
-        let local_s = LOCAL_SAMPLES * alignment.main().0.resolution_s;
+        let samples = median(pauses.iter().map(|it| it.length_s)) / alignment.main().0.resolution_s;
+        let reach =
+            ((LOCAL_SAMPLES / samples / 2.0).ceil() as usize).clamp(1, MAX_LOCAL_PAUSES / 2);
+        let reach =
+            slow_noise::best_reach(&Vec::from_iter(pauses.iter().map(Pause::total_w)), reach);
         let (between, cold) = (usual_level(&pauses, &noise), usual_level(&cold, &noise));
-        let idle = Self { pauses, local_s, between, cold, noise, alive_above_w };
+        let mut idle = Self {
+            pauses,
+            reach,
+            markers: Vec::new(),
+            response,
+            between,
+            cold,
+            noise,
+            alive_above_w,
+        };
+        let above_idle_j = |marker: &Pause| {
+            let beside = idle.around(marker.after, 1);
+            let idle_w = beside.iter().map(|it| it.total_w()).sum::<f64>() / beside.len() as f64;
+            let is_sound =
+                idle_w.is_finite() && !idle.lacks_a_probe(marker.rails_w.iter().copied());
+            is_sound.then(|| (marker.after, (marker.total_w() - idle_w) * marker.length_s))
+        };
+        idle.markers = markers.iter().filter_map(above_idle_j).collect();
         idle.warn(timeline, alignment.main().1, diagnostics);
         Ok(idle)
     }
@@ -287,7 +244,9 @@ impl Idle {
                 "no pause between kernels could be measured (it takes three clean samples or \
                  more), so `above idle` is above the cold idle",
             ),
-            _ if room_s < SETTLED_CONSTANTS * placement.time_constant_s => {
+            _ if self.response.is_none()
+                && room_s < SETTLED_CONSTANTS * placement.time_constant_s =>
+            {
                 diagnostics.add(
                     Code::IdleUncertain,
                     "the power does not settle in the pauses, so idle and the tails rest on the \
@@ -310,21 +269,33 @@ impl Idle {
         rails_w.zip(&self.alive_above_w).any(|(watts, &least_w)| watts <= least_w)
     }
 
+    fn around(&self, position: usize, reach: usize) -> Vec<&Pause> {
+        let next = self.pauses.partition_point(|pause| pause.after < position);
+        self.pauses[next.saturating_sub(reach)..self.pauses.len().min(next + reach)]
+            .iter()
+            .collect()
+    }
+
     /// The level around the event at this position, since heat and clock states move it.
-    pub fn near(&self, position: usize) -> Option<Level> {
-        let (before, after) =
-            self.pauses.split_at(self.pauses.partition_point(|pause| pause.after < position));
-        let (mut near, mut length_s): (Vec<&Pause>, f64) =
-            (Vec::with_capacity(MAX_LOCAL_PAUSES), 0.0);
-        for step in 0..MAX_LOCAL_PAUSES / 2 {
-            for pause in before.iter().nth_back(step).into_iter().chain(after.get(step)) {
-                length_s += pause.length_s;
-                near.push(pause);
-            }
-            if length_s >= self.local_s {
-                break;
-            }
-        }
-        level_of(&near, &self.noise).or_else(|| self.cold.clone())
+    pub fn near(&self, position: usize) -> Option<LocalLevel> {
+        let near = self.around(position, self.reach);
+        let Level { rails_w, stderr_w } =
+            level_of(&near, &self.noise).or_else(|| self.cold.clone())?;
+        let count = near.len() as f64;
+        let is_local = near.len() >= 2 && self.pauses.len() as f64 > SHARED_PAUSES;
+        let shared = if is_local { count / (count + SHARED_PAUSES) } else { 1.0 };
+        Some(LocalLevel {
+            rails_w,
+            own_stderr_w: stderr_w * (1.0 - shared).sqrt(),
+            shared_stderr_w: stderr_w * shared.sqrt(),
+            errors_w: response_errors_w(&near),
+        })
+    }
+
+    /// That of the pauses which follow the events at these positions, in order.
+    pub fn slow_noise(&self, positions: impl Iterator<Item = usize>) -> Option<SlowNoise> {
+        let at = |position| self.pauses.binary_search_by_key(&position, |pause| pause.after).ok();
+        let pauses = usual(positions.filter_map(at).map(|number| &self.pauses[number]));
+        SlowNoise::of(&Vec::from_iter(pauses.iter().map(|pause| pause.total_w())))
     }
 }

@@ -1,4 +1,4 @@
-//! One result per kernel name: the paper's difference of trimmed means, or a plain mean.
+//! One result per kernel name: the paper's difference of two means, or a plain mean.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -9,15 +9,12 @@ use serde_json::{Map, Value};
 use super::amounts::Amounts;
 use super::budget::Budget;
 use super::calls::{Call, Flag, LeftOut, Measured};
-use super::figures::{Figures, Repeats, Scatter};
+use super::figures::{Figures, Scatter};
+use super::repeats::{Combiner, Group, Proportion, Sum, Unrepeated, launch_allowance, trimmed_j};
 use super::table::BudgetTable;
 use super::work::PerUnit;
 use crate::analysis::sensors::state::Counter;
 use crate::signal::{Cache, Code, Diagnostics, Work};
-
-/// The paper drops the highest and lowest of 10 calls; this drops a tenth at each end, and at
-/// least one call where there are this many.
-const MIN_CALLS_TO_TRIM: usize = 5;
 
 /// Where twice the loops add less than this share of a call's time, the difference is mostly noise.
 const MIN_DIFFERENCE_SHARE: f64 = 0.1;
@@ -27,9 +24,9 @@ const MIN_DIFFERENCE_SHARE: f64 = 0.1;
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Method {
-    /// The trimmed mean with 2N loops minus that with N: the cost of N loops, without the launch.
+    /// The mean with 2N loops minus that with N: the cost of N loops, without the launch.
     Difference,
-    /// The mean of all its calls.
+    /// The mean of its calls; of those with N loops, where 2N are not in proportion.
     Mean,
 }
 
@@ -47,6 +44,8 @@ pub struct LeftOutCounts {
     pub probe_off: usize,
     /// See [`LeftOut::Unsettled`].
     pub unsettled: usize,
+    /// See [`LeftOut::Throttled`].
+    pub throttled: usize,
     /// See [`LeftOut::TooBrief`].
     pub too_brief: usize,
     /// See [`LeftOut::Profiled`].
@@ -70,6 +69,9 @@ pub struct Kernel {
     /// Its energy and power, which are absent if too few calls could be measured.
     #[serde(flatten)]
     pub figures: Figures,
+    /// The paper's figure, for which each mean drops its highest and lowest tenth. It is that of a
+    /// usual call, and hides rare slow ones.
+    pub trimmed_energy_j: Option<f64>,
     /// What its energy's uncertainty is made of.
     pub budget: Option<BudgetTable>,
     /// The figures per operation, where the kernel declares them.
@@ -94,7 +96,7 @@ pub struct Kernel {
     pub calls_per_burst: Option<u32>,
     /// Its events.
     pub calls: usize,
-    /// Those that were not left out, counted before trimming.
+    /// Those that were not left out.
     pub calls_used: usize,
     /// Those that ran before the power had settled.
     pub calls_unsettled: usize,
@@ -104,113 +106,103 @@ pub struct Kernel {
     pub left_out: LeftOutCounts,
 }
 
-/// The mean of each group times its sign, or `None` if a group has no call.
-fn combine(
-    groups: Vec<(f64, Vec<&Measured>)>,
-    method: Method,
-    budget: &Budget,
-) -> Option<(f64, Figures)> {
-    let zero = groups.first()?.1.first()?.amounts.zeroed();
-    let (mut amounts, mut shared, mut modelled, mut observed) =
-        (zero.clone(), Vec::new(), Vec::new(), Vec::new());
-    for (sign, mut calls) in groups {
-        shared.resize(calls.first()?.shared.len(), zero.clone());
-        calls.sort_by(|a, b| a.amounts.total_j().total_cmp(&b.amounts.total_j()));
-        let trimmed = method == Method::Difference && calls.len() >= MIN_CALLS_TO_TRIM;
-        let trim = if trimmed { (calls.len() / 10).max(1) } else { 0 };
-        let kept = &calls[trim..calls.len() - trim];
-        let weight = sign / kept.len() as f64;
-        for call in kept {
-            amounts = amounts.plus(weight, &call.amounts);
-            shared = shared
-                .into_iter()
-                .zip(&call.shared)
-                .map(|(sum, error): (Amounts, _)| sum.plus(weight, error))
-                .collect();
-            modelled.extend(call.random.iter().map(|error| zero.clone().plus(weight, error)));
-        }
-        observed.push(Repeats { calls: calls.iter().map(|call| &call.amounts).collect(), trim });
-    }
-    let repeated = observed.iter().all(|group| group.calls.len() > 1);
-    let scatter =
-        if repeated { Scatter::Observed(&observed) } else { Scatter::Modelled(&modelled) };
-    Some((amounts.duration_s, Figures::new(&amounts, budget, &scatter, &shared)))
-}
-
 /// The sum of the calls, if each was measured. How they vary is no error of their sum.
 fn total(calls: &[&Call<'_>], budget: &Budget) -> Option<Figures> {
-    let counted = Vec::from_iter(calls.iter().filter(|call| !call.timed.event.details.profiled));
-    let first = counted.first()?.measured.as_ref()?;
-    let mut amounts = first.amounts.zeroed();
-    let mut shared = vec![amounts.clone(); first.shared.len()];
-    let mut random = Vec::new();
-    for call in counted {
-        let measured = call.measured.as_ref()?;
+    let counted = calls.iter().filter(|call| !call.timed.event.details.profiled).map(|call| {
         let count = call.timed.event.details.burst.map_or(1.0, |burst| burst.calls.into());
-        amounts = amounts.plus(count, &measured.amounts);
-        shared =
-            shared.into_iter().zip(&measured.shared).map(|(sum, it)| sum.plus(count, it)).collect();
-        random.extend(measured.random.iter().map(|error| error.zeroed().plus(count, error)));
-    }
+        Some((count, call.measured.as_ref()?))
+    });
+    let Sum { amounts, shared, random } = Sum::of(counted.collect::<Option<Vec<_>>>()?, true)?;
     Some(Figures::new(&amounts, budget, &Scatter::Modelled(&random), &shared))
 }
 
-fn kernel(calls: &[&Call<'_>], budget: &Budget, diagnostics: &mut Diagnostics) -> Kernel {
-    let first = calls[0].timed.event;
-    let name = &first.name;
+/// A kernel's figures, and how they came about.
+struct Outcome {
+    method: Method,
+    loops: Option<u64>,
+    duration_s: Option<f64>,
+    figures: Figures,
+    trimmed_energy_j: Option<f64>,
+}
+
+fn outcome(calls: &[&Call<'_>], combiner: &Combiner<'_>, diagnostics: &mut Diagnostics) -> Outcome {
+    let name = &calls[0].timed.event.name;
+    let loops_of = |call: &&Call<'_>| call.timed.event.details.loops;
     let used = |wanted: &dyn Fn(Option<u64>) -> bool| -> Vec<&Measured> {
-        let chosen = calls
-            .iter()
-            .filter(|call| call.left_out.is_none() && wanted(call.timed.event.details.loops));
+        let chosen = calls.iter().filter(|call| call.left_out.is_none() && wanted(loops_of(call)));
         chosen.filter_map(|call| call.measured.as_ref()).collect()
     };
-    let counts: Vec<Option<u64>> =
-        BTreeSet::from_iter(calls.iter().map(|call| call.timed.event.details.loops))
-            .into_iter()
-            .collect();
-    let (method, loops, groups) =
-        match counts[..] {
-            [Some(once), Some(twice)] if once.checked_mul(2) == Some(twice) => {
-                let groups = vec![
-                    (1.0, used(&|loops| loops == Some(twice))),
-                    (-1.0, used(&|loops| loops == Some(once))),
-                ];
-                (Method::Difference, Some(once), groups)
-            }
-            [loops] => (Method::Mean, loops, vec![(1.0, used(&|_| true))]),
-            _ => {
-                diagnostics.add(Code::LoopCounts, format!(
-                "`{name}` ran with loop counts that are not N and 2N, so its figures are means \
-                 over unlike calls"
-            ));
-                (Method::Mean, None, vec![(1.0, used(&|_| true))])
+    let of =
+        |method, loops, groups: &[Group<'_>], allowance: &dyn Fn(&Amounts) -> Option<Amounts>| {
+            let (duration_s, figures) = combiner.figures(groups, false, allowance).unzip();
+            let trimmed_energy_j = trimmed_j(groups);
+            Outcome {
+                method,
+                loops,
+                duration_s,
+                figures: figures.unwrap_or_default(),
+                trimmed_energy_j,
             }
         };
-    let shortest_s = calls.iter().map(|call| call.duration_s).fold(f64::INFINITY, f64::min);
-    let mut result = combine(groups, method, budget);
-    if method == Method::Difference
-        && result
-            .take_if(|(duration_s, _)| *duration_s < MIN_DIFFERENCE_SHARE * shortest_s)
-            .is_some()
+    let mut warn =
+        |message: String| diagnostics.add(Code::LoopCounts, format!("`{name}` {message}"));
+    let (loops, once, twice) = match Vec::from_iter(BTreeSet::from_iter(calls.iter().map(loops_of)))
+        [..]
     {
-        diagnostics.add(
-            Code::LoopCounts,
-            format!(
-                "`{name}` has no result: it takes hardly longer with 2N loops than with N; raise N"
-            ),
-        );
+        [loops] => return of(Method::Mean, loops, &[(1.0, &used(&|_| true))], &|_| None),
+        [Some(once), Some(twice)] if once.checked_mul(2) == Some(twice) => {
+            (Some(once), used(&|it| it == Some(once)), used(&|it| it == Some(twice)))
+        }
+        _ => {
+            warn("ran with loop counts that are not N and 2N, so its figures are means over unlike calls".into());
+            return of(Method::Mean, None, &[(1.0, &used(&|_| true))], &|_| None);
+        }
+    };
+    let excess_j = match combiner.proportion(&once, &twice) {
+        Some(Proportion::Fails([durations, energies])) => {
+            warn(format!(
+                "takes {durations:.2} times as long with 2N loops as with N, and {energies:.2} times \
+                 the energy, so its figures are those of a whole call with N"
+            ));
+            return of(Method::Mean, loops, &[(1.0, &once)], &|it| Some(launch_allowance(it)));
+        }
+        Some(Proportion::Holds(excess_j)) => excess_j,
+        None => 0.0,
+    };
+    let excess =
+        |it: &Amounts| (excess_j > 0.0).then(|| it.zeroed().plus(excess_j / it.total_j(), it));
+    let difference = of(Method::Difference, loops, &[(1.0, &twice), (-1.0, &once)], &excess);
+    let shortest_s = calls.iter().map(|call| call.duration_s).fold(f64::INFINITY, f64::min);
+    if difference.duration_s.is_some_and(|it| it < MIN_DIFFERENCE_SHARE * shortest_s) {
+        warn("has no result: it takes hardly longer with 2N loops than with N; raise N".into());
+        return of(Method::Difference, loops, &[], &|_| None);
     }
-    let (duration_s, figures) = result.unzip();
+    difference
+}
+
+fn kernel(
+    calls: &[&Call<'_>],
+    budget: &Budget,
+    unrepeated: Unrepeated,
+    diagnostics: &mut Diagnostics,
+) -> Kernel {
+    let first = calls[0].timed.event;
+    // A burst is itself the mean of many calls.
+    let unrepeated = if first.details.burst.is_some() { Unrepeated::Itself } else { unrepeated };
+    let Outcome { method, loops, duration_s, figures, trimmed_energy_j } =
+        outcome(calls, &Combiner { budget, unrepeated }, diagnostics);
     let left_out = |reason| calls.iter().filter(|call| call.left_out == Some(reason)).count();
+    let flagged = |flag| calls.iter().filter(|call| call.flags.contains(&flag)).count();
     let mut parameters = first.details.parameters.clone();
     parameters.retain(|key, value| {
         calls.iter().all(|call| call.timed.event.details.parameters.get(key) == Some(value))
     });
-    let figures = figures.unwrap_or_default();
     let per_unit = |count: fn(&Work) -> Option<f64>| {
-        let is_counted = |call: &&&Call<'_>| match method {
-            Method::Difference => call.timed.event.details.loops == loops,
-            Method::Mean => call.left_out.is_none() || figures.energy_j.is_none(),
+        let is_counted = |call: &&&Call<'_>| {
+            loops.is_none_or(|loops| call.timed.event.details.loops == Some(loops))
+                && (method == Method::Difference
+                    || call.left_out.is_none()
+                    || figures.energy_j.is_none())
         };
         PerUnit::new(
             &figures,
@@ -222,7 +214,7 @@ fn kernel(calls: &[&Call<'_>], budget: &Budget, diagnostics: &mut Diagnostics) -
     };
     let total = total(calls, budget).map(Box::new);
     Kernel {
-        name: name.clone(),
+        name: first.name.clone(),
         parameters,
         method,
         loops,
@@ -232,6 +224,7 @@ fn kernel(calls: &[&Call<'_>], budget: &Budget, diagnostics: &mut Diagnostics) -
         per_launch: per_unit(|work| work.launches.map(|launches| launches as f64)),
         budget: figures.budget().map(BudgetTable::without_sources),
         figures,
+        trimmed_energy_j,
         total_energy_j: total.as_ref().and_then(|total| total.energy_j),
         total,
         total_duration_s: calls
@@ -245,27 +238,33 @@ fn kernel(calls: &[&Call<'_>], budget: &Budget, diagnostics: &mut Diagnostics) -
             .sum(),
         cache: first.details.work.as_ref().and_then(|work| work.cache),
         counters: Vec::new(),
-        calls_throttled: 0,
+        calls_throttled: flagged(Flag::Throttled),
         calls_per_burst: first.details.burst.map(|it| it.calls),
         calls: calls.len(),
-        calls_used: used(&|_| true).len(),
-        calls_unsettled: calls.iter().filter(|call| call.flags.contains(&Flag::Unsettled)).count(),
+        calls_used: calls
+            .iter()
+            .filter(|it| it.left_out.is_none() && it.measured.is_some())
+            .count(),
+        calls_unsettled: flagged(Flag::Unsettled),
         left_out: LeftOutCounts {
             gap: left_out(LeftOut::Gap),
             clipped: left_out(LeftOut::Clipped),
             unconfirmed: left_out(LeftOut::Unconfirmed),
             probe_off: left_out(LeftOut::ProbeOff),
             unsettled: left_out(LeftOut::Unsettled),
+            throttled: left_out(LeftOut::Throttled),
             too_brief: left_out(LeftOut::TooBrief),
             profiled: left_out(LeftOut::Profiled),
         },
     }
 }
 
-/// In the plan's order where the events give it, and otherwise in order of first call.
+/// In the plan's order where the events give it, and otherwise in order of first call. In a
+/// campaign a call stands for its kernel, and is not itself what is measured.
 pub fn summarise(
     calls: &[Call<'_>],
     budget: &Budget,
+    is_campaign: bool,
     diagnostics: &mut Diagnostics,
 ) -> Vec<Kernel> {
     let (mut groups, mut positions): (Vec<Vec<&Call<'_>>>, HashMap<&str, usize>) =
@@ -276,11 +275,23 @@ pub fn summarise(
         groups[position].push(call);
     }
     groups.sort_by_key(|group| group[0].timed.event.details.step);
+    let unrepeated = if is_campaign { Unrepeated::pooled(calls) } else { Unrepeated::Itself };
     let of_group = |group: &Vec<&Call<'_>>| {
         let mut own = Diagnostics::default();
-        (kernel(group, budget, &mut own), own)
+        (kernel(group, budget, unrepeated, &mut own), own)
     };
-    let (kernels, more): (_, Vec<_>) = groups.par_iter().map(of_group).unzip();
+    let (kernels, more): (Vec<Kernel>, Vec<_>) = groups.par_iter().map(of_group).unzip();
     diagnostics.extend(more.into_iter().flatten());
+    let lacks_interval = |it: &&Kernel| it.figures.energy_j.is_some() && it.figures.u95_j.is_none();
+    let lacking = kernels.iter().filter(lacks_interval).count();
+    if lacking > 0 && matches!(unrepeated, Unrepeated::Unknown) {
+        let all = kernels.len();
+        diagnostics.add(
+            Code::SingleRun,
+            format!(
+                "{lacking} of {all} kernels have no u95, since nothing shows how their calls vary"
+            ),
+        );
+    }
     kernels
 }

@@ -8,10 +8,14 @@ mod figures;
 mod idle;
 mod kernels;
 mod overlap;
+mod pauses;
 #[cfg(test)]
 mod planted_tests;
+mod repeats;
+mod response;
 mod sensed;
 mod settling;
+mod slow_noise;
 mod source;
 mod table;
 mod terms;
@@ -21,6 +25,7 @@ pub use budget::{Budget, ChannelLevel, SENSOR, UncertaintyNotes};
 pub use calls::{Flag, LeftOut};
 pub use figures::{Figures, RailShare};
 pub use kernels::{Kernel, LeftOutCounts, Method};
+pub use response::ResponseMode;
 pub use sensed::SensorSum;
 pub use source::{PowerSource, between};
 pub use table::{BudgetLine, BudgetTable, Ratio};
@@ -37,7 +42,7 @@ use self::idle::Level;
 use self::overlap::Overlaps;
 use super::align::Timeline;
 use super::power::PerRail;
-use crate::signal::{Code, Control, Diagnostics, Event, KERNEL, Result};
+use crate::signal::{Code, Control, Diagnostics, Event, KERNEL, MARKER, Result};
 
 /// One call of a kernel, or one occurrence of a region.
 #[derive(Debug, Clone, Serialize)]
@@ -68,6 +73,9 @@ pub struct Region {
     pub flags: Vec<Flag>,
     #[serde(skip)]
     pub(crate) window: Option<Window>,
+    /// What the response, beyond its lag, moved out of that window.
+    #[serde(skip)]
+    pub(crate) carried_j: f64,
 }
 
 /// The card's power while nothing runs.
@@ -82,6 +90,9 @@ pub struct IdlePower {
     pub cold_power_w: Option<f64>,
     /// Its 95% interval's half-width.
     pub cold_u95_w: Option<f64>,
+    /// The response of the supply and the instrument that was taken out of the pauses. It is empty
+    /// where a first-order lag will do.
+    pub response: Vec<ResponseMode>,
 }
 
 /// Events of one kind, measured.
@@ -134,7 +145,15 @@ pub fn measure(
     if source.is_instrument() {
         calls::refuse_falling_rail(&calls, budget)?;
     }
-    settling::flag_unsettled(&mut calls, settled_only, diagnostics);
+    settling::flag_states(&mut calls, &source.marker_levels(timeline), diagnostics);
+    if settled_only {
+        settling::keep_one_state(&mut calls);
+    }
+    source.add_slow_noise(&mut calls, &Vec::from_iter(kernels.iter().map(|it| it.0)));
+    let is_campaign = timeline
+        .events
+        .iter()
+        .any(|timed| timed.event.kind == MARKER || timed.event.details.loops.is_some());
     let level = |level: Option<Level>| {
         let Level { rails_w: watts, stderr_w } = level?;
         let one_second = Amounts {
@@ -163,15 +182,16 @@ pub fn measure(
         left_out: call.left_out,
         flags: call.flags.clone(),
         window: call.window,
+        carried_j: call.carried_j,
     };
-    let mut layer = |noun: &str, calls: &[Call<'_>]| {
+    let mut layer = |noun: &str, calls: &[Call<'_>], is_campaign: bool| {
         calls::warn(calls, noun, diagnostics);
         Layer {
-            kernels: kernels::summarise(calls, budget, diagnostics),
+            kernels: kernels::summarise(calls, budget, is_campaign, diagnostics),
             regions: calls.par_iter().map(region).collect(),
         }
     };
-    let calls = layer("calls", &calls);
+    let calls = layer("calls", &calls, is_campaign);
     let [first, second] = inner.map(|(noun, events)| {
         let placed = events.iter().map(|event| {
             let timed = timeline.inner(event);
@@ -186,7 +206,7 @@ pub fn measure(
         let mut calls = source.calls(&placed.collect::<Vec<_>>(), control)?;
         let overlaps = Overlaps::of(events);
         overlaps.split(&mut calls, &source.energies_j(&overlaps.pieces_ns, timeline)?);
-        Result::<Layer>::Ok(layer(noun, &calls))
+        Result::<Layer>::Ok(layer(noun, &calls, false))
     });
     let empty = calls.kernels.iter().filter(|kernel| kernel.figures.energy_j.is_none()).count();
     if empty > 0 {
@@ -196,7 +216,7 @@ pub fn measure(
         );
     }
     Ok(Energies {
-        idle: IdlePower { power_w, u95_w, cold_power_w, cold_u95_w },
+        idle: IdlePower { power_w, u95_w, cold_power_w, cold_u95_w, response: source.response() },
         calls,
         inner: [first?, second?],
     })

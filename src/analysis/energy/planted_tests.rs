@@ -6,7 +6,7 @@ use super::calls::{Call, Flag, LeftOut};
 use super::figures::{Figures, Repeats, Scatter};
 use super::idle::Idle;
 use super::kernels::{self, Method};
-use super::settling::flag_unsettled;
+use super::settling::{flag_states, keep_one_state};
 use crate::analysis::align::{AlignOn, Alignment, Timeline};
 use crate::analysis::planted::{Meter, Noise, Recording, Run, assert_near};
 use crate::analysis::power::PerRail;
@@ -111,7 +111,8 @@ fn the_opening_calls_before_a_boost_are_unsettled_and_a_later_outlier_is_not() {
     calls_w[6] = 160.0;
     let run = run(&calls_w);
     let (_, mut calls, mut diagnostics) = measured(&Meter::USUAL.record(&run, 6), &run);
-    flag_unsettled(&mut calls, true, &mut diagnostics);
+    flag_states(&mut calls, &[], &mut diagnostics);
+    keep_one_state(&mut calls);
     for (number, call) in calls.iter().enumerate() {
         assert_eq!(call.flags.contains(&Flag::Unsettled), number < 3, "call {number}");
         assert_eq!(call.left_out.is_some(), number < 3);
@@ -119,7 +120,7 @@ fn the_opening_calls_before_a_boost_are_unsettled_and_a_later_outlier_is_not() {
 }
 
 #[test]
-fn twice_the_loops_less_once_leaves_out_the_launch_and_an_outlier() {
+fn twice_the_loops_less_once_leaves_out_the_launch_and_only_the_trimmed_figure_an_outlier() {
     let (mut run, mut noise) = (Run::default(), Noise::new(7));
     for number in 0..12 {
         let loops = 1 + number % 2;
@@ -132,10 +133,12 @@ fn twice_the_loops_less_once_leaves_out_the_launch_and_an_outlier() {
     let recording = Meter { drift: 0.0, ..Meter::USUAL }.record(&run, 8);
     let (_, calls, mut diagnostics) = measured(&recording, &run);
     let budget = budget_of(&recording, Vec::new());
-    let kernel = &kernels::summarise(&calls, &budget, &mut diagnostics)[0];
+    let kernel = &kernels::summarise(&calls, &budget, true, &mut diagnostics)[0];
     assert_eq!(kernel.method, Method::Difference);
     assert_near(kernel.duration_s.unwrap(), 0.01, 1e-6);
-    assert_near(kernel.figures.energy_j.unwrap(), 2.0, 0.004);
+    assert_near(kernel.trimmed_energy_j.unwrap(), 2.0, 0.004);
+    // One of the six calls with N loops drew 1.5 J more.
+    assert_near(kernel.figures.energy_j.unwrap(), 2.0 - 1.5 / 6.0, 0.004);
 }
 
 /// Two seconds at 200 W, of which 150 W are above idle, with this error.
@@ -177,7 +180,7 @@ fn the_interval_of_four_repeats_covers_95_times_in_100() {
     let is_covered = |_: &u32| {
         let errors_j = [(); 4].map(|()| noise.normal(2.0));
         let (calls, error_j) = (errors_j.map(amounts), errors_j.iter().sum::<f64>() / 4.0);
-        let repeats = [Repeats { calls: calls.iter().collect(), trim: 0 }];
+        let repeats = [Repeats { calls: calls.iter().collect(), trim: 0, factor: 1.0 }];
         let figures = Figures::new(&amounts(error_j), &budget, &Scatter::Observed(&repeats), &[]);
         error_j.abs() <= figures.u95_j.unwrap()
     };

@@ -2,9 +2,12 @@
 
 use super::calls::{Call, settled_energy_j};
 use super::idle::{Idle, Level};
+use super::response::ResponseMode;
 use super::sensed::SensorSum;
+use super::settling::{MarkerLevel, is_usual};
 use crate::analysis::align::{Alignment, Timed, Timeline};
 use crate::analysis::parallel::along;
+use crate::analysis::stats::median;
 use crate::signal::{Control, Diagnostics, Event, Result, seconds_between};
 
 pub enum PowerSource<'a> {
@@ -23,6 +26,9 @@ fn summed(levels: impl Iterator<Item = Option<Level>>) -> Option<Level> {
         stderr_w: levels.iter().map(|level| level.stderr_w.powi(2)).sum::<f64>().sqrt(),
     })
 }
+
+/// Markers whose lengths differ by less than this share are the same work.
+const LIKE_MARKER_SHARE: f64 = 0.2;
 
 impl<'a> PowerSource<'a> {
     pub fn aligned(
@@ -58,6 +64,49 @@ impl<'a> PowerSource<'a> {
                 summed(streams.iter().map(|(_, idle)| idle.cold.clone())),
             ],
             Self::Sensors(sum, _) => [sum.baseline(), sum.baseline()],
+        }
+    }
+
+    fn streams(&self) -> &[(&'a Alignment<'a>, Idle)] {
+        match self {
+            Self::Aligned(streams) => streams,
+            Self::Sensors(..) => &[],
+        }
+    }
+
+    /// The first stream's, where it is more than a first-order lag.
+    pub(super) fn response(&self) -> Vec<ResponseMode> {
+        let response = self.streams().first().and_then(|(_, idle)| idle.response.as_ref());
+        response.map_or_else(Vec::new, |response| response.modes.clone())
+    }
+
+    /// Those of the first stream's markers that are of the usual pattern and length.
+    pub(super) fn marker_levels(&self, timeline: &Timeline<'_>) -> Vec<MarkerLevel> {
+        let markers = self.streams().first().map_or(&[][..], |(_, idle)| &idle.markers);
+        let timed = |marker: &(usize, f64)| timeline.events[marker.0];
+        let length_s = |marker: &(usize, f64)| timed(marker).end_s - timed(marker).start_s;
+        let usual_s = median(markers.iter().map(length_s));
+        let mut like = Vec::from_iter(
+            markers.iter().filter(|it| (length_s(it) / usual_s - 1.0).abs() < LIKE_MARKER_SHARE),
+        );
+        let pattern = like.get(like.len() / 2).map(|marker| &timed(marker).event.name);
+        like.retain(|marker| Some(&timed(marker).event.name) == pattern);
+        like.iter().map(|marker| (timed(marker).start_s, marker.1 / length_s(marker))).collect()
+    }
+
+    /// Allows for each stream's slow noise, as the pauses show it around the calls that ran in the
+    /// card's working state. `positions` are the calls' in the timeline.
+    pub(super) fn add_slow_noise(&self, calls: &mut [Call<'_>], positions: &[usize]) {
+        let usual = calls.iter().zip(positions).filter(|it| is_usual(it.0));
+        let mut around = Vec::from_iter(usual.flat_map(|(_, &at)| [at.saturating_sub(1), at]));
+        around.dedup();
+        for (stream, (_, idle)) in self.streams().iter().enumerate() {
+            let Some(noise) = idle.slow_noise(around.iter().copied()) else { continue };
+            for (call, &position) in calls.iter_mut().zip(positions) {
+                if let Some((measured, level)) = call.measured.as_mut().zip(idle.near(position)) {
+                    measured.add_slow_noise(stream, &noise, level.rails_w.iter().sum());
+                }
+            }
         }
     }
 
