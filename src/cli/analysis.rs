@@ -1,10 +1,10 @@
 //! An analysis as a readable table.
 
-use wattbench::jobs::{AlignOn, Analyses, Analysis, Diagnostic, Kernel, Method, PerUnit};
+use wattbench::jobs::{AlignOn, Analyses, Analysis, Diagnostic};
 
 use super::Show;
 use super::budget::largest;
-use super::layout::{SIMULATED, prefix, printable, quantity, significant, table, with_u95};
+use super::layout::{SIMULATED, printable, quantity, results, with_u95};
 
 /// The card, the alignment and the idle levels.
 fn details(analysis: &Analysis) -> Vec<String> {
@@ -46,89 +46,10 @@ fn details(analysis: &Analysis) -> Vec<String> {
     gpu.into_iter().chain(lines).collect()
 }
 
-/// The energy of each launch, operation and byte, and the raw sensor's.
-fn each(kernel: &Kernel) -> Option<String> {
-    let kinds =
-        [(&kernel.per_launch, "launch"), (&kernel.per_operation, "op"), (&kernel.per_byte, "B")];
-    let text = |(each, unit): (&Option<PerUnit>, &str)| {
-        Some(format!("{}/{unit}", quantity(each.as_ref()?.energy_j?, "J")))
-    };
-    let mut texts: Vec<String> = kinds.into_iter().filter_map(text).collect();
-    texts.extend(
-        kernel
-            .cache
-            .filter(|_| !texts.is_empty())
-            .map(|cache| format!("{cache:?} cache").to_lowercase()),
-    );
-    texts.extend(kernel.calls_per_burst.map(|calls| format!("bursts of {calls}")));
-    texts
-        .extend(kernel.figures.raw_energy_j.map(|joules| format!("raw {}", quantity(joules, "J"))));
-    (!texts.is_empty()).then(|| texts.join(", "))
-}
-
-fn kernel_table(analysis: &Analysis, what: &str, kernels: &[Kernel], verbose: bool) -> String {
-    let prefix_for = |figure: fn(&Kernel) -> Option<f64>| {
-        prefix(kernels.iter().filter_map(figure).fold(f64::INFINITY, f64::min).min(1.0))
-    };
-    let ((time_prefix, seconds), (energy_prefix, joules)) =
-        (prefix_for(|k| k.duration_s), prefix_for(|k| k.figures.energy_j));
-    let rails = if verbose && analysis.coverage.rails.len() > 1 {
-        &analysis.coverage.rails[..]
-    } else {
-        &[]
-    };
-    let in_joules = |name: &str| format!("{name} [{energy_prefix}J]");
-    let headings = [
-        what.to_owned(),
-        "calls".to_owned(),
-        format!("time [{time_prefix}s]"),
-        in_joules("energy"),
-        "power [W]".to_owned(),
-        in_joules("above idle"),
-    ];
-    let repeat = verbose.then(|| in_joules("repeat"));
-    let has_each = kernels.iter().any(|kernel| each(kernel).is_some());
-    let headings: Vec<&str> = headings
-        .iter()
-        .chain(&repeat)
-        .chain(rails)
-        .map(String::as_str)
-        .chain(has_each.then_some("each"))
-        .collect();
-    let row = |kernel: &Kernel| {
-        let figures = &kernel.figures;
-        let mut row = vec![
-            format!("{:.60}", kernel.name),
-            format!("{}/{}", kernel.calls_used, kernel.calls),
-            significant(kernel.duration_s.map(|duration_s| duration_s / seconds), 4),
-            with_u95(figures.energy_j, figures.u95_j, joules),
-            with_u95(figures.power_w, figures.power_u95_w, 1.0),
-            with_u95(figures.above_idle_j, figures.above_idle_u95_j, joules),
-        ];
-        let repeat = |u95_j| format!("± {}", significant(Some(u95_j / joules), 2));
-        row.extend(verbose.then(|| figures.repeat_u95_j.map_or("-".to_owned(), repeat)));
-        let share = |rail: usize| figures.rails.get(rail)?.share;
-        row.extend((0..rails.len()).map(|rail| {
-            share(rail).map_or("-".to_owned(), |share| format!("{:.1}%", 100.0 * share))
-        }));
-        row.extend(each(kernel));
-        row
-    };
-    table(&headings, 1, kernels.iter().map(row))
-}
-
 fn analysis_text(analysis: &Analysis, verbose: bool) -> String {
-    let layers = [
-        ("kernel", &analysis.kernels),
-        ("named within", &analysis.named.kernels),
-        ("traced within", &analysis.traced.kernels),
-    ];
-    let mut tables = Vec::from_iter(
-        layers
-            .iter()
-            .filter(|layer| !layer.1.is_empty())
-            .map(|(what, kernels)| kernel_table(analysis, what, kernels, verbose)),
-    );
+    let kernels = analysis.all_kernels();
+    let layers = kernels.chunk_by(|a, b| a.0 == b.0);
+    let mut tables = Vec::from_iter(layers.map(|it| results(&analysis.kernel_table(it), verbose)));
     if !analysis.corrected.is_empty() {
         tables.push(super::sensor::corrected_table(&analysis.corrected));
     }
@@ -139,21 +60,13 @@ fn analysis_text(analysis: &Analysis, verbose: bool) -> String {
         lines.extend(details(analysis));
         lines.push(String::new());
     }
-    let any = |method| analysis.kernels.iter().any(|kernel| kernel.method == method);
-    let basis = match (any(Method::Difference), any(Method::Mean)) {
-        (true, false) => "Each row is the cost of N loops: the calls with 2N, less those with N.",
-        (true, true) => {
-            "A kernel that ran with N and 2N loops shows the cost of N; the others, the mean of \
-             their calls."
-        }
-        (false, _) => "Each row is the mean of a kernel's calls.",
+    let more = if verbose {
+        ""
+    } else {
+        " --verbose adds the alignment, idle power and each rail's share."
     };
-    let more = match verbose {
-        true => "`repeat` is the energy's repeatability alone",
-        false => "--verbose adds the alignment, idle power and each rail's share",
-    };
-    lines
-        .extend([basis.to_owned(), format!("± is a 95% interval over every known error; {more}.")]);
+    lines.push(analysis.row_meaning().to_owned());
+    lines.push(format!("± is a 95% interval over every known error.{more}"));
     let budget = analysis.kernels.iter().rev().find_map(|kernel| kernel.budget.as_ref());
     if let Some(budget) = budget.filter(|_| verbose) {
         lines.push(format!("{} `wattbench budget` has them all.", largest(budget)));

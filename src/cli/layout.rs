@@ -2,6 +2,7 @@
 
 use comfy_table::{CellAlignment, Table, presets};
 pub use wattbench::view::numbers::{prefix, quantity, significant, with_u95};
+use wattbench::view::schema::{BRIEF, Table as Results, VERBOSE};
 
 pub const SIMULATED: &str =
     "SIMULATED: these figures come from the virtual bench or an emulator, not from hardware.\n\n";
@@ -52,6 +53,18 @@ pub fn table(
         }
     }
     table.trim_fmt()
+}
+
+/// A kernel's name may fill many lines.
+const MAX_NAME: usize = 60;
+
+pub fn results<T>(results: &Results<'_, T>, verbose: bool) -> String {
+    let listing = results.listing(if verbose { VERBOSE } else { BRIEF });
+    let rows = listing.texts().map(|mut row| {
+        row[0] = format!("{:.MAX_NAME$}", row[0]);
+        row
+    });
+    table(&listing.headings(), listing.text_columns(), rows)
 }
 
 #[cfg(test)]

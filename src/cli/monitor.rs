@@ -1,11 +1,11 @@
 //! `monitor`: the command keeps the terminal, and the summary follows on standard error.
 
 use wattbench::jobs::{
-    self, Control, Counter, Diagnostic, Monitor, Part, Result, SensorChannel, SensorEnergy,
-    SensorKind, Summary,
+    self, Control, Counter, Diagnostic, Monitor, Result, SensorChannel, Summary,
 };
+use wattbench::view::schema::{BRIEF, Entry, VERBOSE};
 
-use super::layout::{SIMULATED, printable, quantity, significant, table, with_u95};
+use super::layout::{SIMULATED, printable, quantity, results, significant, table};
 use super::progress::ProgressBar;
 use super::{Show, arguments};
 
@@ -25,98 +25,30 @@ pub fn monitor(
     jobs::monitor(&request, &Control::with_progress(progress.beside_a_command()))
 }
 
-fn energy_cells(energy: &SensorEnergy) -> [String; 3] {
-    [
-        with_u95(energy.energy_j, energy.u95_j, 1.0),
-        significant(energy.power_w, 4),
-        with_u95(energy.above_baseline_j, energy.above_baseline_u95_j, 1.0),
-    ]
-}
-
-fn note(energy: &SensorEnergy, is_shared: bool) -> String {
-    let brief = (!energy.resolved).then_some("too short to resolve");
-    let raw = energy
-        .raw_energy_j
-        .map(|_| format!("certified; raw {} J", significant(energy.raw_energy_j, 5)));
-    let notes = energy
-        .missing
-        .as_deref()
-        .or(brief)
-        .into_iter()
-        .chain(raw.as_deref())
-        .chain(is_shared.then_some("shared"));
-    notes.collect::<Vec<_>>().join("; ")
-}
-
-fn channel_table(summary: &Summary) -> String {
-    let channel = |it: &SensorChannel| {
-        let more = if it.tail_ended == Some(false) { "> " } else { "" };
-        let tail = it
-            .tail_j
-            .zip(it.tail_s)
-            .map(|(joules, seconds)| format!("{more}{joules:.1} J in {seconds:.1} s"));
-        let rates =
-            it.poll_hz.zip(it.fresh_hz).map(|(poll, fresh)| format!("{poll:.0} / {fresh:.1}"));
-        let rest = [
-            significant(it.baseline_w, 4),
-            tail.unwrap_or("-".into()),
-            rates.unwrap_or("-".into()),
-            note(&it.energy, it.shared),
-        ];
-        [&[it.name.clone()][..], &energy_cells(&it.energy), &rest].concat()
-    };
-    let headings = [
-        "channel",
-        "energy [J]",
-        "power [W]",
-        "above baseline [J]",
-        "baseline [W]",
-        "tail",
-        "reads / updates [Hz]",
-        "",
-    ];
-    table(&headings, 1, summary.channels.iter().map(channel))
+/// Without `verbose`: the totals, and the sensors that none stands for.
+fn command_table(summary: &Summary, verbose: bool) -> String {
+    let is_shown = |sensor: &SensorChannel| verbose || !summary.has_total_for(sensor);
+    let is_answer = |entry: &Entry<'_>| entry.is_whole() && entry.sensor.is_none_or(is_shown);
+    results(
+        summary.table(is_answer).hide(BRIEF | VERBOSE, &["name", "calls", "duration_s"]),
+        verbose,
+    )
 }
 
 /// Without `verbose`, a region shows only its totals, if it has any.
-fn part_table(what: &str, parts: &[Part], verbose: bool) -> String {
-    let mut rows = Vec::new();
-    for part in parts {
-        let count = part.occurrences();
-        let start = |channel: &str| {
-            let time = significant(Some(part.duration_s), 4);
-            vec![format!("{:.60}", part.name), channel.to_owned(), count.to_string(), time]
-        };
-        let totals = part.totals.iter().map(|it| (&it.name, &it.energy));
-        let channels = part.channels.iter().filter(|_| verbose || part.totals.is_empty());
-        for (channel, energy) in totals.chain(channels.map(|it| (&it.name, &it.energy))) {
-            rows.push(
-                [start(channel), energy_cells(energy).into(), vec![note(energy, false)]].concat(),
-            );
-        }
-        rows.extend((part.channels.is_empty() && part.totals.is_empty()).then(|| start("-")));
-    }
-    let headings =
-        [what, "of", "count", "time [s]", "energy [J]", "power [W]", "above baseline [J]", ""];
-    table(&headings, 2, rows)
-}
-
-/// The totals, and the sensors that belong to none, such as a BMC.
-fn answer_table(summary: &Summary) -> String {
-    let totals = summary.totals.iter().map(|it| (&it.name, &it.energy, it.shared));
-    let is_alone = |it: &&SensorChannel| {
-        summary.totals.is_empty() || [SensorKind::Ipmi, SensorKind::Hwmon].contains(&it.sensor)
+fn part_table(summary: &Summary, verbose: bool) -> Option<String> {
+    let all = summary.regions.iter().chain(&summary.kernels);
+    let is_shown = |entry: &Entry<'_>| {
+        let parts = if entry.kind == "named" { &summary.regions } else { &summary.kernels };
+        verbose || entry.total.is_some() || parts.iter().all(|part| part.totals.is_empty())
     };
-    let others =
-        summary.channels.iter().filter(is_alone).map(|it| (&it.name, &it.energy, it.shared));
-    let row = |(name, energy, shared): (&String, &SensorEnergy, bool)| {
-        [vec![name.clone()], energy_cells(energy).into(), vec![note(energy, shared)]].concat()
-    };
-    table(
-        &["total of", "energy [J]", "power [W]", "above baseline [J]", ""],
-        1,
-        totals.chain(others).map(row),
-    )
+    let table = summary.table(|entry| !entry.is_whole() && is_shown(entry));
+    let mut lines = Vec::from_iter((!table.rows.is_empty()).then(|| results(&table, verbose)));
+    lines.extend(all.filter(|it| it.channels.is_empty() && it.totals.is_empty()).map(|part| {
+        let (count, time) = (part.occurrences(), quantity(part.duration_s, "s"));
+        printable(&format!("`{:.60}` ran {count} time(s) in {time}, and has no energy.", part.name))
+    }));
+    (!lines.is_empty()).then(|| lines.join("\n"))
 }
 
 fn counter_table(counters: &[Counter]) -> String {
@@ -147,10 +79,8 @@ fn summary_text(summary: &Summary, verbose: bool) -> String {
         if verbose { "" } else { " --verbose adds each sensor, the clocks and the counters." };
     let parts = [
         Some(format!("{}{}", if summary.simulated { SIMULATED } else { "" }, printable(&title))),
-        has_energy.then(|| answer_table(summary)),
-        (!summary.regions.is_empty()).then(|| part_table("region", &summary.regions, verbose)),
-        (!summary.kernels.is_empty()).then(|| part_table("kernel", &summary.kernels, verbose)),
-        (verbose && !summary.channels.is_empty()).then(|| channel_table(summary)),
+        has_energy.then(|| command_table(summary, verbose)),
+        part_table(summary, verbose),
         (verbose && !summary.counters.is_empty()).then(|| counter_table(&summary.counters)),
         has_energy.then(|| format!("± is a 95% interval over every known error.{more}")),
     ];

@@ -1,51 +1,50 @@
 //! A report's charts of the results, the traces and the alignment.
 
 use super::Study;
+use super::chart::{Axis, Chart, MAX_POINTS, Point, Series, Style, usual};
 use super::curves::Curve;
-use super::page::{Chart, Page, Style};
-use crate::analysis::align::evidence::{MarkKind, Seen};
-use crate::analysis::stats::{median, spread};
-use crate::signal::numbers::prefix;
+use super::page::Page;
+use crate::analysis::align::evidence::MarkKind;
+use crate::analysis::stats::spread;
 use crate::signal::{Control, Result, seconds_between, to_ns};
 
 const COLUMNS: i64 = 900;
 const MAX_CURVES: usize = 6;
-pub const MAX_POINTS: usize = 1500;
 /// The calls that the closer look shows.
 const SHOWN_CALLS: usize = 6;
+
+fn over_time(title: impl Into<String>, series: Vec<Series>) -> Chart {
+    Chart::new(title, Axis::new("time", "s"), Axis::new("power", "W"), series)
+}
 
 impl Study {
     pub fn add_kernel_chart(&self, page: &mut Page) {
         let Some(kernels) = self.analysis().map(|it| &it.kernels).filter(|it| it.len() > 3) else {
             return;
         };
-        let bars = spread(kernels.len(), MAX_POINTS).flat_map(|number| {
-            let it = &kernels[number].figures;
-            let bar = it.power_w.map(|watts| {
-                [-1.0, 1.0]
-                    .map(|side| [number as f64 + 1.0, watts + side * it.power_u95_w.unwrap_or(0.0)])
-            });
-            bar.into_iter().flatten()
+        let points = spread(kernels.len(), MAX_POINTS).filter_map(|number| {
+            let figures = &kernels[number].figures;
+            let at = [number as f64 + 1.0, figures.power_w?];
+            Some(Point { uncertainty: figures.power_u95_w, ..at.into() })
         });
-        let caption = "Each kernel's mean power, with its 95% interval. Systematic errors move \
-                       them all alike.";
-        page.chart(Chart::new(caption, "kernel, by its number in the table", "power [W]").with(
-            "",
-            Style::Bars,
-            bars,
-        ));
+        let chart = Chart::new(
+            "Each kernel's mean power, with its 95% interval",
+            Axis::new("kernel, by its number in the table", ""),
+            Axis::new("power", "W"),
+            vec![Series::new("", Style::Symbols, 0, points)],
+        );
+        page.chart(chart, "Systematic errors move them all alike.");
     }
 
-    /// Times count from the main stream's first sample, in units of `factor` seconds from
-    /// `within_s`'s start.
-    fn with_curve(
+    /// A line and its band. `within_s` counts from the main stream's first sample, and the points
+    /// from its start.
+    fn series_of(
         &self,
-        chart: Chart,
         curve: &Curve,
+        hue: usize,
         within_s: [f64; 2],
-        factor: f64,
         control: &Control,
-    ) -> Result<Chart> {
+    ) -> Result<Vec<Series>> {
         let (origin_ns, mut means, mut band) = (self.extent_ns()[0], Vec::new(), Vec::new());
         self.for_each_bin(
             curve,
@@ -56,7 +55,7 @@ impl Study {
                 if (within_s[0]..=within_s[1]).contains(&time_s)
                     && means.len() < 8 * COLUMNS as usize
                 {
-                    let at = (time_s - within_s[0]) / factor;
+                    let at = time_s - within_s[0];
                     means.push([at, summary.mean().unwrap_or(f64::NAN)]);
                     band.extend([[at, summary.min], [at, summary.max]]);
                 }
@@ -64,12 +63,8 @@ impl Study {
         )?;
         let is_thick = band.chunks(2).any(|it| it[0][1] < it[1][1]);
         let name = format!("{} ({})", curve.power.address, curve.source.name());
-        let is_drawn = means.iter().any(|it| it[1].is_finite());
-        Ok(chart.with(&name, Style::Line, means).with(
-            "",
-            Style::Band,
-            band.into_iter().filter(|_| is_thick && is_drawn),
-        ))
+        let band = is_thick.then(|| Series::new("", Style::Band, hue, band));
+        Ok([Series::new(name, Style::Line, hue, means)].into_iter().chain(band).collect())
     }
 
     pub fn add_traces(&self, page: &mut Page, control: &Control) -> Result<()> {
@@ -87,19 +82,13 @@ impl Study {
         } else {
             String::new()
         };
-        let mut whole = Chart::new(
-            format!(
-                "The whole recording. A line is the mean, and a band reaches to the \
-                 extremes.{more}"
-            ),
-            "time [s]",
-            "power [W]",
-        );
-        for curve in curves.iter().take(MAX_CURVES) {
-            whole = self.with_curve(whole, curve, [0.0, length_s], 1.0, control)?;
+        let mut whole = Vec::new();
+        for (hue, curve) in curves.iter().take(MAX_CURVES).enumerate() {
+            whole.extend(self.series_of(curve, hue, [0.0, length_s], control)?);
         }
         page.heading("Traces");
-        page.chart(whole);
+        let remark = format!("A line is the mean, and a band reaches to the extremes.{more}");
+        page.chart(over_time("The whole recording", whole), &remark);
         let marks = |kind| {
             self.evidence
                 .marks
@@ -117,27 +106,14 @@ impl Study {
         };
         let margin_s = 0.06 * (last.end_s - first.start_s);
         let within_s = [first.start_s - margin_s, last.end_s + margin_s];
-        let (letter, factor) = prefix((within_s[1] - within_s[0]).min(1.0));
-        let caption = format!(
-            "Calls from the middle of the run, {:.3} s in, where the alignment puts them.",
-            within_s[0]
-        );
-        let mut close = self.with_curve(
-            Chart::new(caption, format!("time [{letter}s]"), "power [W]"),
-            curve,
-            within_s,
-            factor,
-            control,
-        )?;
-        for (name, kind) in [("calls", MarkKind::Call), ("markers", MarkKind::Marker)] {
+        let mut close = self.series_of(curve, 0, within_s, control)?;
+        for (name, hue, kind) in [("calls", 1, MarkKind::Call), ("markers", 2, MarkKind::Marker)] {
             let near = marks(kind).filter(|it| it.end_s > within_s[0] && it.start_s < within_s[1]);
-            close = close.with(
-                name,
-                Style::Spans,
-                near.map(|it| [it.start_s, it.end_s].map(|it| (it - within_s[0]) / factor)),
-            );
+            let spans = near.map(|it| [it.start_s, it.end_s].map(|it| it - within_s[0]));
+            close.push(Series::new(name, Style::Spans, hue, spans));
         }
-        page.chart(close);
+        let title = format!("Calls from the middle of the run, {:.3} s in", within_s[0]);
+        page.chart(over_time(title, close), "They are shaded where the alignment puts them.");
         Ok(())
     }
 
@@ -147,44 +123,21 @@ impl Study {
             page.heading("Alignment");
             page.paragraph("It was refused. The charts show the attempt that came nearest.");
         }
+        let noun = usual::noun(evidence);
         for overlay in evidence.overlays.iter().take(2) {
-            let (letter, factor) = prefix(overlay.length_s.min(1.0));
-            let scaled = |points: &[[f64; 2]]| {
-                Vec::from_iter(points.iter().map(|it| [it[0] / factor, it[1]]))
-            };
-            let what = overlay.pattern.as_ref().map_or("kernels' starts".to_owned(), |it| {
-                format!("markers of the pattern {it:.40}")
-            });
-            let caption = format!(
-                "{} {what} on top of each other. The first and the last agree only if offset and \
-                 drift are right.",
-                overlay.count
+            let pattern = overlay.pattern.as_ref().map(|it| format!(" of the pattern {it:.40}"));
+            let remark = format!(
+                "They agree with the average of all {}{} only if offset and drift are right.",
+                overlay.count,
+                pattern.unwrap_or_default()
             );
-            page.chart(
-                Chart::new(caption, format!("time from its start [{letter}s]"), "power [W]")
-                    .with("their average", Style::Line, scaled(&overlay.average))
-                    .with("the first", Style::Points, scaled(&overlay.ends[0].1))
-                    .with("the last", Style::Points, scaled(&overlay.ends[1].1)),
-            );
+            let [_, ends] = usual::overlaid(overlay, noun);
+            page.chart(ends, &remark);
         }
-        let all = &evidence.landmarks;
-        let (letter, factor) =
-            prefix(3.0 * median(all.iter().filter_map(|it| Some(it.residual_s?.abs()))).max(1e-9));
-        let found = spread(all.len(), MAX_POINTS)
-            .filter_map(|it| Some([all[it].start_s, all[it].residual_s? / factor]));
-        let missed = all
-            .iter()
-            .filter(|it| it.seen == Seen::Missed)
-            .take(MAX_POINTS)
-            .map(|it| [it.start_s, 0.0]);
-        if all.len() > 2 {
-            let caption =
-                "How much later each marker or edge was found than the fitted clocks put it.";
-            page.chart(
-                Chart::new(caption, "time [s]", format!("residual [{letter}s]"))
-                    .with("found", Style::Cloud, found)
-                    .with("missed", Style::Points, missed),
-            );
+        if evidence.landmarks.len() > 2 {
+            let remark =
+                format!("It is how much later each {noun} was found than the clocks put it.");
+            page.chart(usual::residuals(evidence), &remark);
         }
     }
 }

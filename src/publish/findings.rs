@@ -2,16 +2,14 @@
 
 use std::path::Path;
 
-use super::charts::MAX_POINTS;
+use super::chart::usual;
 use super::circuit_picture::pictures_of;
 use super::dataset::Privacy;
-use super::page::{Chart, Page, Style};
+use super::page::Page;
 use super::provenance::{CIRCUIT_HEADINGS, add_sensor_report, circuit_row};
 use super::{EnergySource, Study};
 use crate::analysis::certify::{SensorCharacterize, characterize_open};
-use crate::analysis::density::Density;
 use crate::analysis::pipeline::circuit::{CircuitFit, fit_open};
-use crate::analysis::stats::spread;
 use crate::model::tables::sheet::workloads;
 use crate::model::tables::validate::{ModelValidate, Predicted, model_validate};
 use crate::signal::{Control, Diagnostic, Diagnostics, ErrorKind, Result};
@@ -29,25 +27,6 @@ fn unless_refused<T>(outcome: Result<T>) -> Result<Result<T, String>> {
         }
         other => other.map(Ok),
     }
-}
-
-/// The middles of the cells that hold anything.
-fn cells(density: &Density) -> Vec<[f64; 2]> {
-    let at = |range: &std::ops::Range<f64>, cell: usize, count: usize| {
-        range.start + (range.end - range.start) * (cell as f64 + 0.5) / count as f64
-    };
-    let filled = density.counts.iter().enumerate().flat_map(|(column, rows)| {
-        (0..rows.len()).filter(|&row| rows[row] > 0).map(move |row| {
-            [at(&density.x, column, density.counts.len()), at(&density.y, row, rows.len())]
-        })
-    });
-    let filled = Vec::from_iter(filled);
-    spread(filled.len(), MAX_POINTS).map(|it| filled[it]).collect()
-}
-
-fn diagonal(points: &[[f64; 2]]) -> [[f64; 2]; 2] {
-    let across = || points.iter().map(|it| it[0]);
-    [across().fold(f64::NAN, f64::min), across().fold(f64::NAN, f64::max)].map(|it| [it, it])
 }
 
 impl Study {
@@ -75,19 +54,8 @@ impl Study {
         );
         let pictures = pictures_of(&self.capture, &fitted, None, control)?.into_iter();
         for picture in pictures.filter(|it| it.line[0][1] != it.line[1][1]).take(MAX_RAIL_CHARTS) {
-            page.chart(
-                Chart::new(
-                    format!("The voltage of {} against its current.", picture.name),
-                    "current [A]",
-                    "voltage [V]",
-                )
-                .with("measured", Style::Cloud, cells(&picture.volts_by_amperes))
-                .with(
-                    "the circuit, with other rails at their means",
-                    Style::Line,
-                    picture.line,
-                ),
-            );
+            let [line, ..] = usual::circuit(&picture);
+            page.chart(line, "The circuit's line has the other rails at their mean currents.");
         }
         Ok(())
     }
@@ -135,19 +103,11 @@ impl Study {
                     .filter(|it| !self.diagnostics.contains(it))
                     .map(|it| it.message.clone()),
             );
-            let readings = &report.picture.readings;
-            let points = Vec::from_iter(
-                spread(readings.len(), MAX_POINTS)
-                    .map(|it| [readings[it].reference_w, readings[it].sensor_w]),
-            );
+            let pairs_w = report.picture.readings.iter().map(|it| [it.reference_w, it.sensor_w]);
+            let title = format!("{address} against the meter");
             page.chart(
-                Chart::new(
-                    format!("{address} against the meter, averaged as the sensor averages."),
-                    "meter [W]",
-                    "sensor [W]",
-                )
-                .with("readings", Style::Cloud, points.clone())
-                .with("a perfect sensor", Style::Line, diagonal(&points)),
+                usual::agreement(&title, ["meter", "sensor"], "readings", pairs_w),
+                "The meter's power is averaged as the sensor averages.",
             );
         }
         Ok(())
@@ -186,15 +146,7 @@ impl Study {
             page.table(&sheet.headings, 1, sheet.rows.iter().map(|it| public(it)));
         }
         page.list(diagnostics.iter().map(|it| it.message.clone()));
-        let points = Vec::from_iter(
-            spread(found.points.len(), MAX_POINTS)
-                .map(|it| [found.points[it].power_w, found.points[it].predicted_w]),
-        );
-        page.chart(
-            Chart::new("The model's power against the measured one.", "measured [W]", "model [W]")
-                .with("rows", Style::Points, points.clone())
-                .with("a perfect model", Style::Line, diagonal(&points)),
-        );
+        page.chart(usual::predictions(&found.points, "rows"), "");
         Ok(diagnostics)
     }
 }

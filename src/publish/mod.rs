@@ -2,6 +2,7 @@
 
 mod axes;
 mod card;
+pub mod chart;
 mod charts;
 mod check;
 pub mod circuit_picture;
@@ -18,6 +19,7 @@ mod provenance;
 mod report;
 mod results;
 mod samples;
+pub mod schema;
 mod study;
 mod tables;
 
@@ -25,6 +27,7 @@ pub(crate) use check::check_dataset;
 pub use curves::EnergySource;
 pub use export::{Export, ExportFormat, ExportPreview, Exported, export, export_preview};
 pub use report::{Report, Reported, report};
+pub use study::monitored;
 pub(crate) use study::{Results, Study};
 
 pub use crate::publish::dataset::Disclosure;

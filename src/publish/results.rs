@@ -1,9 +1,10 @@
 //! The sections on results and their quality, which a data card and a report share.
 
 use super::page::Page;
+use super::schema::{Cell, Listed, REPORT, left_out};
 use super::{Results, Study};
 use crate::analysis::align::AlignOn;
-use crate::analysis::energy::{BudgetLine, Kernel, LeftOut};
+use crate::analysis::energy::BudgetLine;
 use crate::analysis::pipeline::analyze::Analysis;
 use crate::analysis::stats::{known, quantile};
 use crate::signal::numbers::{prefix, quantity, significant, with_u95};
@@ -23,57 +24,26 @@ fn pairs(
     );
 }
 
-fn kernel_table(page: &mut Page, what: &str, kernels: &[Kernel]) {
-    let least = |figure: fn(&Kernel) -> Option<f64>| {
-        prefix(kernels.iter().filter_map(figure).fold(1.0, f64::min))
-    };
-    let ((time, seconds), (energy, joules)) =
-        (least(|it| it.duration_s), least(|it| it.figures.energy_j));
-    let headings = [
-        what.to_owned(),
-        "no.".to_owned(),
-        "calls used".to_owned(),
-        "loops".to_owned(),
-        format!("time [{time}s]"),
-        format!("energy [{energy}J]"),
-        format!("scatter [{energy}J]"),
-        "power [W]".to_owned(),
-        format!("above idle [{energy}J]"),
-    ];
-    page.table(
-        &headings,
-        1,
-        kernels.iter().zip(1..).map(|(kernel, number): (_, usize)| {
-            let it = &kernel.figures;
-            vec![
-                kernel.name.clone(),
-                number.to_string(),
-                format!("{}/{}", kernel.calls_used, kernel.calls),
-                kernel.loops.map_or("-".to_owned(), |it| it.to_string()),
-                significant(kernel.duration_s.map(|it| it / seconds), 4),
-                with_u95(it.energy_j, it.u95_j, joules),
-                significant(it.repeat_u95_j.map(|it| it / joules), 2),
-                with_u95(it.power_w, it.power_u95_w, 1.0),
-                with_u95(it.above_idle_j, it.above_idle_u95_j, joules),
-            ]
-        }),
-    );
+/// The rows are numbered, as the chart of their powers has them.
+fn add_kernel_tables(page: &mut Page, analysis: &Analysis) {
+    for kernels in analysis.all_kernels().chunk_by(|a, b| a.0 == b.0) {
+        let mut listing = analysis.kernel_table(kernels).listing(REPORT);
+        let cells = (1..=kernels.len()).map(|it| Cell { text: it.to_string(), number: None });
+        let (title, heading) = (String::new(), "no.".to_owned());
+        listing
+            .columns
+            .insert(1, Listed { title, heading, is_numeric: true, cells: cells.collect() });
+        page.table(&listing.headings(), 1, listing.texts());
+    }
 }
 
 fn exclusions(analysis: &Analysis) -> impl Iterator<Item = Vec<String>> {
-    let reasons = [
-        (LeftOut::Gap, "in a gap, or outside the recording"),
-        (LeftOut::Clipped, "clipped"),
-        (LeftOut::Unconfirmed, "where the alignment is not confirmed"),
-        (LeftOut::ProbeOff, "with a probe off"),
-        (LeftOut::Unsettled, "before the power had settled"),
-        (LeftOut::TooBrief, "too brief for the sensor"),
-        (LeftOut::Profiled, "run only for their counters"),
-    ];
-    reasons.into_iter().filter_map(|(reason, words)| {
-        let count = analysis.regions.iter().filter(|it| it.left_out == Some(reason)).count();
-        (count > 0)
-            .then(|| vec![words.to_owned(), format!("{count} of {}", analysis.regions.len())])
+    let sums = analysis.kernels.iter().map(left_out).reduce(|mut sums, counts| {
+        sums.iter_mut().zip(counts).for_each(|(sum, count)| sum.0 += count.0);
+        sums
+    });
+    sums.into_iter().flatten().filter(|(count, _)| *count > 0).map(|(count, reason)| {
+        vec![reason.to_owned(), format!("{count} of {}", analysis.regions.len())]
     })
 }
 
@@ -89,57 +59,21 @@ impl Study {
         match &self.results {
             Results::Kernels(analysis) => {
                 page.paragraph(format!(
-                    "Source: {}, covering {}. ± is a 95% interval over every known error, and \
-                     scatter is its part from repeated calls.",
+                    "Source: {}, covering {}. {} ± is a 95% interval over every known error, and \
+                     repeatability is its part from repeated calls.",
                     self.source().name(),
-                    analysis.coverage.summary()
+                    analysis.coverage.summary(),
+                    analysis.row_meaning()
                 ));
-                let layers =
-                    ["kernel", "named region", "traced kernel"].into_iter().zip(analysis.layers());
-                layers.for_each(|(what, layer)| kernel_table(page, what, layer.1));
+                add_kernel_tables(page, analysis);
             }
             Results::Command(summary, _) => {
                 page.paragraph(
                     "± is a 95% interval over every known error. Several channels may measure the \
                      same thing; a total counts each once.",
                 );
-                let headings = [
-                    "of",
-                    "channel",
-                    "source",
-                    "time [s]",
-                    "energy [J]",
-                    "power [W]",
-                    "above baseline [J]",
-                ];
-                page.table(
-                    &headings,
-                    3,
-                    summary.all_energies().into_iter().map(
-                        |super::csv::Entry {
-                             name,
-                             channel,
-                             duration_s,
-                             energy: it,
-                             source,
-                             ..
-                         }| {
-                            vec![
-                                name.to_owned(),
-                                if summary.totals.iter().any(|total| total.name == channel) {
-                                    format!("all {channel}")
-                                } else {
-                                    channel.to_owned()
-                                },
-                                source.name().to_owned(),
-                                significant(Some(duration_s), 4),
-                                with_u95(it.energy_j, it.u95_j, 1.0),
-                                significant(it.power_w, 4),
-                                with_u95(it.above_baseline_j, it.above_baseline_u95_j, 1.0),
-                            ]
-                        },
-                    ),
-                );
+                let listing = summary.table(|_| true).listing(REPORT);
+                page.table(&listing.headings(), listing.text_columns(), listing.texts());
             }
             Results::None(error) if !self.info.events.is_empty() => {
                 page.notice(format!("No kernel has an energy: {}.", error.cause))
@@ -220,7 +154,7 @@ impl Study {
                     })),
                 ),
                 ("u95 of the map", Some(seconds(clock.u95_s))),
-                ("scatter about it", clock.residual_s.map(seconds)),
+                ("residual about it", clock.residual_s.map(seconds)),
                 ("wander", Some(clock.wander_s).filter(|&it| it > 0.0).map(seconds)),
                 ("lag of supply and instrument", Some(seconds(clock.time_constant_s))),
             ],

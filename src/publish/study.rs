@@ -47,6 +47,26 @@ pub fn name_of(path: &Path) -> String {
     name.strip_suffix(".wattbench").unwrap_or(&name).to_owned()
 }
 
+/// A monitored command's totals and, if it has a power, each occurrence.
+pub type Monitored = (Box<Summary>, Option<Box<Analysis>>);
+
+/// The capture gains a stream for each certified sensor.
+fn of_command(capture: &mut Capture, request: &Analyze, control: &Control) -> Result<Monitored> {
+    let mut diagnostics = capture.diagnostics();
+    let certified = Certified::all(capture, &request.certificates, &mut diagnostics)?;
+    let job = Job::new(capture, request, &certified, &mut diagnostics, control)?;
+    let analysis = match job.analyze(capture.events()?, None, diagnostics.clone()) {
+        Err(error) if error.kind == ErrorKind::Input => None,
+        other => Some(Box::new(Analysis { inputs: request.inputs(), ..other? })),
+    };
+    Ok((Box::new(job.summarize(diagnostics)?), analysis))
+}
+
+/// What `summarize` and `analyze` give for a monitored command, as a dataset has it.
+pub fn monitored(request: &Analyze, control: &Control) -> Result<Monitored> {
+    of_command(&mut Capture::open(&request.capture)?, request, control)
+}
+
 impl Results {
     /// The capture gains a stream for each certified sensor.
     pub fn of(
@@ -62,14 +82,7 @@ impl Results {
         if !is_command {
             return Ok(Self::Kernels(Box::new(inspect_open(capture, request, evidence, control)?)));
         }
-        let mut diagnostics = capture.diagnostics();
-        let certified = Certified::all(capture, &request.certificates, &mut diagnostics)?;
-        let job = Job::new(capture, request, &certified, &mut diagnostics, control)?;
-        let analysis = match job.analyze(capture.events()?, None, Diagnostics::default()) {
-            Err(error) if error.kind == ErrorKind::Input => None,
-            other => Some(Box::new(other?)),
-        };
-        Ok(Self::Command(Box::new(job.summarize(diagnostics)?), analysis))
+        of_command(capture, request, control).map(|(summary, all)| Self::Command(summary, all))
     }
 
     pub fn diagnostics(&self) -> &[Diagnostic] {

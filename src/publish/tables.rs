@@ -3,20 +3,17 @@
 use std::collections::BTreeSet;
 
 use arrow_array::RecordBatch;
-use serde::Serialize;
-use serde_json::{Value, json};
 
-use super::csv::Entry;
 use super::curves::Curve;
 use super::dataset::Rows;
+use super::schema::{DATASET, Row};
 use super::{EnergySource, Results, Study};
 use crate::analysis::describe::describe;
-use crate::analysis::energy::{Figures, Kernel, Region};
+use crate::analysis::energy::Kernel;
 use crate::analysis::pipeline::analyze::Analysis;
 use crate::analysis::pipeline::corrected;
 use crate::analysis::pipeline::summarize::Summary;
 use crate::analysis::power::Power;
-use crate::analysis::sensors::SensorEnergy;
 use crate::formats::Phases;
 use crate::model::tables::table::{self, ModelTable, Piece, workload_of};
 use crate::signal::{Code, Column, Control, Diagnostics, Result, Source, seconds_between};
@@ -40,17 +37,6 @@ pub struct Tables {
     workloads: BTreeSet<String>,
 }
 
-/// A word as JSON spells it, or a list of them with spaces between.
-fn words(value: impl Serialize) -> Option<String> {
-    match json!(value) {
-        Value::Array(items) => {
-            Some(Vec::from_iter(items.iter().filter_map(Value::as_str)).join(" "))
-                .filter(|it| !it.is_empty())
-        }
-        other => other.as_str().map(str::to_owned),
-    }
-}
-
 /// Starts a row with what every energy must carry, since rows get copied without their file.
 fn labelled<'a>(
     rows: &'a mut Rows,
@@ -71,130 +57,6 @@ fn labelled<'a>(
             "Whether it is among the rows of this table that add up with no energy counted twice",
             is_summable,
         )
-}
-
-fn add_energy(
-    rows: &mut Rows,
-    duration_s: Option<f64>,
-    [energy_j, u95_j, power_w, raw_energy_j]: [Option<f64>; 4],
-) -> &mut Rows {
-    rows.number("duration_s", "s", "The time that the energy is for", duration_s)
-        .number("energy_j", "J", "Idle power included", energy_j)
-        .number("u95_j", "J", "Half its 95% interval, over every known error", u95_j)
-        .number("power_w", "W", "The energy over the duration", power_w)
-        .number(
-            "raw_energy_j",
-            "J",
-            "The raw sensor's energy, where the source is a corrected one",
-            raw_energy_j,
-        )
-}
-
-fn add_above_idle(rows: &mut Rows, joules: Option<f64>, u95_j: Option<f64>) -> &mut Rows {
-    rows.number("above_idle_j", "J", "The energy less that of idling for as long", joules).number(
-        "above_idle_u95_j",
-        "J",
-        "Half its 95% interval",
-        u95_j,
-    )
-}
-
-fn add_figures<'a>(
-    rows: &'a mut Rows,
-    duration_s: Option<f64>,
-    it: &Figures,
-    analysis: &Analysis,
-) -> &'a mut Rows {
-    add_energy(rows, duration_s, [it.energy_j, it.u95_j, it.power_w, it.raw_energy_j]);
-    add_above_idle(rows, it.above_idle_j, it.above_idle_u95_j)
-        .number("power_u95_w", "W", "Half the power's 95% interval", it.power_u95_w)
-        .text("covers", "What the power includes", &*analysis.coverage.summary());
-    for rail in it.rails.iter().filter(|_| it.rails.len() > 1) {
-        rows.number(&format!("{}.energy_j", rail.name), "J", "That rail's part", rail.energy_j);
-    }
-    rows
-}
-
-fn add_sensor<'a>(rows: &'a mut Rows, duration_s: f64, it: &SensorEnergy) -> &'a mut Rows {
-    add_energy(rows, Some(duration_s), [it.energy_j, it.u95_j, it.power_w, it.raw_energy_j]).text(
-        "missing",
-        "Why there is no energy",
-        it.missing.as_deref(),
-    )
-}
-
-fn add_call(rows: &mut Rows, call: &Region, samples: &str) {
-    let window = call.window;
-    rows.count("loops", "The kernel's loop count", call.loops)
-        .count("process", "The id of the process that named a region", call.process)
-        .text("device", "The card that it ran on, if that is known", call.device.as_deref())
-        .text("parameters", "Its settings, as JSON", &*json!(call.parameters).to_string())
-        .number(
-            "share",
-            "",
-            "Its part of the window's energy, where others of its name ran at once",
-            call.share,
-        )
-        .number("start_s", "s", "On the common axis", call.start_s)
-        .text(
-            "left_out",
-            "Why it does not count towards its kernel",
-            words(call.left_out).as_deref(),
-        )
-        .text("flags", "Reasons for caution", words(&call.flags).as_deref())
-        .text("samples", "FILE:COLUMN of each power that was integrated", samples)
-        .number(
-            "window_start_s",
-            "s",
-            "Where the integral begins",
-            window.map(|it| call.start_s - it.lead_s),
-        )
-        .number(
-            "window_end_s",
-            "s",
-            "Where it ends",
-            window.map(|it| call.start_s - it.lead_s + it.length_s),
-        )
-        .number(
-            "lag_s",
-            "s",
-            "Times the power's rise over the window, it is added to the integral",
-            window.map(|it| it.lag_s),
-        )
-        .number(
-            "idle_w",
-            "W",
-            "Taken off for the window's margins; empty in a burst",
-            window.and_then(|it| it.idle_w),
-        );
-}
-
-fn add_kernel(rows: &mut Rows, kernel: &Kernel, workload: &str) {
-    rows.number(
-        "repeat_u95_j",
-        "J",
-        "The part of u95_j that is the calls' scatter",
-        kernel.figures.repeat_u95_j,
-    )
-    .text("workload", "The name without its swept numbers", workload)
-    .text("method", "difference (2N loops less N) or mean", words(kernel.method).as_deref())
-    .count("loops", "The loops that the figures are for", kernel.loops)
-    .count("calls", "Its calls", Some(kernel.calls))
-    .count("calls_used", "Those that were not left out", Some(kernel.calls_used))
-    .count("calls_unsettled", "Those before the power had settled", Some(kernel.calls_unsettled))
-    .count("calls_throttled", "Those on a throttled card", Some(kernel.calls_throttled))
-    .text("parameters", "As JSON", &*json!(kernel.parameters).to_string());
-    for (name, value) in kernel.parameters.iter().filter(|it| it.1.is_number()) {
-        rows.number(&format!("parameter.{name}"), "", "A swept parameter", value.as_f64());
-    }
-    for (name, each) in [
-        ("operations", &kernel.per_operation),
-        ("bytes", &kernel.per_byte),
-        ("launches", &kernel.per_launch),
-    ] {
-        each.iter()
-            .for_each(|it| _ = rows.number(name, "", "Those that the figures are for", it.count));
-    }
 }
 
 /// The same workloads always get the same splits.
@@ -293,58 +155,36 @@ impl Tables {
         let (source, channel) = (study.source_of_sum(&analysis.powers), analysis.power.join(" + "));
         let columns = analysis.powers.iter().map(|power| study.column_of(power));
         let samples = columns.collect::<Result<Vec<_>>>()?.join(" + ");
-        for (kind, kernels, calls) in analysis.layers() {
-            // The other kinds lie within the calls.
-            let is_summable = kind == "call";
-            for call in calls {
-                let labels = [kind, &call.name, &channel];
-                let rows = labelled(&mut self.calls, study, labels, source, is_summable);
-                add_call(
-                    add_figures(rows, Some(call.duration_s), &call.figures, analysis),
-                    call,
-                    &samples,
-                );
-            }
-            for kernel in kernels {
-                let labels = [kind, &kernel.name, &channel];
-                let rows = labelled(&mut self.kernels, study, labels, source, is_summable);
-                let workload = study
-                    .choices
-                    .workload
-                    .clone()
-                    .unwrap_or_else(|| workload_of(&kernel.name, &kernel.parameters));
-                add_kernel(
-                    add_figures(rows, kernel.duration_s, &kernel.figures, analysis),
-                    kernel,
-                    &workload,
-                );
-                self.workloads.extend(is_summable.then_some(workload));
-            }
-        }
+        // The other kinds lie within the calls.
+        let begin = |rows: &mut Rows, kind: &str, name: &str| {
+            labelled(rows, study, [kind, name, &channel], source, kind == "call");
+        };
+        let mut calls = analysis.call_table();
+        calls.add("samples", "", DATASET, |_| samples.clone());
+        calls.about("FILE:COLUMN of each power that was integrated");
+        calls.add_to(&mut self.calls, |rows, row| begin(rows, row.kind, row.name));
+
+        let workload = |kernel: &Kernel| {
+            let shared = study.choices.workload.clone();
+            shared.unwrap_or_else(|| workload_of(&kernel.name, &kernel.parameters))
+        };
+        let mut kernels = analysis.kernel_table(&analysis.all_kernels());
+        kernels.add("workload", "", DATASET, |row| workload(row.own));
+        kernels.about("The name without its swept numbers");
+        kernels.add_to(&mut self.kernels, |rows, row| begin(rows, row.kind, row.name));
+        self.workloads.extend(analysis.kernels.iter().map(workload));
         Ok(())
     }
 
     fn add_summary(&mut self, study: &Study, summary: &Summary) {
         let workload = study.choices.workload.as_ref().unwrap_or(&study.name);
-        for Entry { kind, name, channel, duration_s, calls, energy, source } in
-            summary.all_energies()
-        {
-            let is_summable = kind == "total";
-            let kind = if ["total", "channel"].contains(&kind) { "command" } else { kind };
-            let rows =
-                labelled(&mut self.sensors, study, [kind, name, channel], source, is_summable);
-            add_above_idle(
-                add_sensor(rows, duration_s, energy),
-                energy.above_baseline_j,
-                energy.above_baseline_u95_j,
-            )
-            .count("calls", "The occurrences or launches that it is the sum of", Some(calls))
-            .text(
-                "workload",
-                "The name that the capture shares with its repeats",
-                &**workload,
-            );
-        }
+        let mut table = summary.table(|_| true);
+        table.add("workload", "", DATASET, |_| workload.clone());
+        table.about("The name that the capture shares with its repeats");
+        table.add_to(&mut self.sensors, |rows, Row { kind, name, own, .. }| {
+            let labels = [if own.is_whole() { "command" } else { kind }, name, own.channel];
+            labelled(rows, study, labels, own.source, *kind == "total");
+        });
         self.workloads.insert(workload.clone());
         self.pieces.extend(
             table::of_command([workload, &study.name], summary, None)

@@ -9,6 +9,7 @@ pub mod models;
 mod viewer;
 
 pub use crate::publish::circuit_picture::{RailPicture, circuit_pictures};
+pub use crate::publish::{chart, monitored, schema};
 pub use crate::signal::numbers;
 pub use viewer::{
     Band, Basis, Extremes, Lane, LaneBands, Outline, Picture, Placing, Request, StreamOutline,

@@ -2,8 +2,9 @@
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::chart::{Chart, colour};
+use super::chart::{colour, to_svg};
 use super::{Page, Part};
+use crate::publish::chart::Chart;
 
 /// Our messages put names between backticks.
 fn sentence(text: &str) -> Markup {
@@ -17,14 +18,15 @@ fn sentence(text: &str) -> Markup {
     }
 }
 
-fn figure(chart: &Chart) -> Markup {
-    let named = chart.series.iter().filter(|it| !it.name.is_empty());
+fn figure(chart: &Chart, caption: &str) -> Markup {
+    let named =
+        chart.series.iter().filter(|it| !it.name.is_empty() && chart.drawn(it).next().is_some());
     html! {
         figure {
-            div role="img" aria-label=(chart.caption) { (PreEscaped(chart.to_svg())) }
+            div role="img" aria-label=(caption) { (PreEscaped(to_svg(chart))) }
             div.legend {
                 @for series in named {
-                    @let plotters::style::RGBColor(red, green, blue) = colour(series.colour);
+                    @let plotters::style::RGBColor(red, green, blue) = colour(series);
                     span {
                         i class=(format!("{:?}", series.style).to_lowercase())
                             style=(format!("background:rgb({red},{green},{blue})")) {}
@@ -32,7 +34,7 @@ fn figure(chart: &Chart) -> Markup {
                     }
                 }
             }
-            figcaption { (sentence(&chart.caption)) }
+            figcaption { (sentence(caption)) }
         }
     }
 }
@@ -54,7 +56,7 @@ fn written(part: &Part) -> Markup {
                 } } } }
             } },
             Part::Code { text, .. } => pre { (text) },
-            Part::Chart(chart) => (figure(chart)),
+            Part::Chart(chart, caption) => (figure(chart, caption)),
         }
     }
 }

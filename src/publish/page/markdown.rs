@@ -38,7 +38,7 @@ fn written(part: &Part) -> Option<String> {
             let fence = "`".repeat(longest.max(2) + 1);
             format!("{fence}{language}\n{text}\n{fence}")
         }
-        Part::Chart(_) => return None,
+        Part::Chart(..) => return None,
     })
 }
 

@@ -5,7 +5,7 @@ mod chart;
 mod html;
 mod markdown;
 
-pub use chart::{Chart, Style};
+use super::chart::Chart;
 
 #[derive(Debug, Clone)]
 enum Part {
@@ -25,7 +25,8 @@ enum Part {
         language: &'static str,
         text: String,
     },
-    Chart(Chart),
+    /// With its caption.
+    Chart(Box<Chart>, String),
 }
 
 #[derive(Debug, Clone, Default)]
@@ -75,9 +76,12 @@ impl Page {
         self.parts.push(Part::Code { language, text: text.trim_end().to_owned() });
     }
 
-    /// A chart with nothing to draw is left out.
-    pub fn chart(&mut self, chart: Chart) {
-        self.parts.extend(chart.ranges().map(|_| Part::Chart(chart)));
+    /// `remark` follows the title in the caption. A chart with nothing to draw is left out.
+    pub fn chart(&mut self, chart: impl Into<Option<Chart>>, remark: &str) {
+        if let Some(chart) = chart.into().filter(|it| chart::ranges(it).is_some()) {
+            let caption = format!("{}. {remark}", chart.title).trim_end().to_owned();
+            self.parts.push(Part::Chart(Box::new(chart), caption));
+        }
     }
 
     pub fn append(&mut self, other: Self) {
@@ -88,6 +92,7 @@ impl Page {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::publish::chart::{Axis, Series, Style};
 
     #[test]
     fn markup_in_a_name_stays_text() {
@@ -96,7 +101,8 @@ mod tests {
         page.heading(name);
         page.table(&[name], 1, [vec![name.to_owned()]]);
         page.code("toml", name);
-        page.chart(Chart::new(name, name, name).with(name, Style::Line, [[0.0, 1.0], [1.0, 2.0]]));
+        let series = vec![Series::new(name, Style::Line, 0, [[0.0, 1.0], [1.0, 2.0]])];
+        page.chart(Chart::new(name, Axis::new(name, name), Axis::new(name, ""), series), name);
         let (html, markdown) = (page.to_html(name), page.to_markdown(name));
         assert!(!html.contains("<script") && html.contains("<svg"));
         assert!(markdown.contains(r"| \<script\>x\</script\> \[a\](b) \| \*c\* \# d \`\`\` |"));

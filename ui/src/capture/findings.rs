@@ -1,13 +1,14 @@
 //! An analysis together with its evidence, which a refusal has too.
 
-use wattbench::jobs::{self, Analysis, Analyze, Control, ErrorKind, Region, Result, Summary};
+use wattbench::jobs::{Analysis, Analyze, Control, ErrorKind, Region, Result, Summary};
 use wattbench::view::{self, Evidence, Mark, MarkKind, Viewer};
 
 use super::Track;
 
 pub enum Findings {
     Kernels(Box<Analysis>),
-    Monitored(Box<Summary>),
+    /// With each occurrence, if the command has a power.
+    Monitored(Box<Summary>, Option<Box<Analysis>>),
 }
 
 pub struct Inspection {
@@ -22,7 +23,8 @@ impl Inspection {
         let mut evidence = Evidence::default();
         let findings = if is_monitored {
             evidence.marks = Viewer::open(&options.capture)?.synced_marks()?;
-            jobs::summarize(options.clone(), control).map(|it| Findings::Monitored(it.into()))
+            view::monitored(options, control)
+                .map(|(summary, analysis)| Findings::Monitored(summary, analysis))
         } else {
             view::inspect(options, Some(&mut evidence), control)
                 .map(|it| Findings::Kernels(it.into()))
@@ -39,7 +41,16 @@ impl Inspection {
 
     pub fn analysis(&self) -> Option<&Analysis> {
         match &self.findings {
-            Ok(Findings::Kernels(analysis)) => Some(analysis),
+            Ok(Findings::Kernels(analysis) | Findings::Monitored(_, Some(analysis))) => {
+                Some(analysis)
+            }
+            _ => None,
+        }
+    }
+
+    pub fn summary(&self) -> Option<&Summary> {
+        match &self.findings {
+            Ok(Findings::Monitored(summary, _)) => Some(summary),
             _ => None,
         }
     }
@@ -50,8 +61,9 @@ impl Inspection {
         let regions = match mark.kind {
             MarkKind::Call => &analysis.regions,
             MarkKind::Named => &analysis.named.regions,
-            MarkKind::Traced => &analysis.traced.regions,
-            MarkKind::Marker | MarkKind::Setup => return None,
+            // A monitored command's marks are single launches, and its figures are of pools.
+            MarkKind::Traced if self.summary().is_none() => &analysis.traced.regions,
+            MarkKind::Traced | MarkKind::Marker | MarkKind::Setup => return None,
         };
         regions.get(mark.number).filter(|region| region.name == mark.name)
     }

@@ -25,8 +25,10 @@ pub struct Opened {
     pub outline: Option<Arc<Outline>>,
     pub options: Analyze,
     pub analysis: Job<Arc<Inspection>>,
-    /// Whether the analysis starts by itself, once the capture is whole and has events.
+    /// Whether the analysis starts by itself, once the capture is whole.
     is_due: bool,
+    /// Without events, the samples are read only once someone has looked for their results.
+    pub is_wanted: bool,
     /// Whether the analysis was dropped since the last frame.
     is_outdated: bool,
 }
@@ -41,6 +43,7 @@ impl Opened {
             options,
             analysis,
             is_due: true,
+            is_wanted: false,
             is_outdated: false,
         }
     }
@@ -53,8 +56,8 @@ impl Opened {
             self.is_due = true;
         }
         self.outline = self.pictures.outline();
-        let is_ready = self.outline.as_ref().is_some_and(|it| it.has_events && !it.is_growing);
-        if self.is_due && is_ready {
+        let is_ready = |it: &Arc<Outline>| (it.has_events || self.is_wanted) && !it.is_growing;
+        if self.is_due && self.outline.as_ref().is_some_and(is_ready) {
             self.analyse(ctx);
         }
         let fresh = self.analysis.fresh();

@@ -12,13 +12,13 @@ const MAX_IN_A_ROW: usize = 3;
 
 fn show_entry(ui: &mut Ui, series: &Series) {
     let (rect, _) = ui.allocate_exact_size(vec2(14.0, 10.0), Sense::hover());
-    let (centre, colour) = (rect.center(), series.colour(Palette::of(ui)));
+    let (centre, colour) = (rect.center(), super::colour(series, Palette::of(ui)));
     let at = |offset: (f32, f32)| centre + 4.0 * Vec2::from(offset);
     let polygon = |corners: &[(f32, f32)]| {
         Shape::convex_polygon(corners.iter().copied().map(at).collect(), colour, Stroke::NONE)
     };
     let line = |from, to| Shape::line_segment([at(from), at(to)], (1.5, colour));
-    ui.painter().add(match series.shape() {
+    ui.painter().add(match super::shape(series) {
         _ if series.style == Style::Line => line((-1.7, 0.0), (1.7, 0.0)),
         MarkerShape::Cross => {
             Shape::Vec(vec![line((-1.0, -1.0), (1.0, 1.0)), line((-1.0, 1.0), (1.0, -1.0))])

@@ -1,4 +1,4 @@
-//! A plot as data, which is drawn on the screen and into files alike.
+//! Draws a chart, on the screen and into files alike.
 
 mod axis;
 mod export;
@@ -8,10 +8,11 @@ mod legend;
 use std::path::Path;
 use std::sync::Arc;
 
-pub use axis::{Axis, round_step, tick_label};
 use egui::{Align, Id, Layout, Pos2, RichText, Ui};
 use egui_plot::{HoverPosition, Line, MarkerShape, Plot, PlotTransform, PlotUi, Points, VLine};
-use wattbench::view::Density;
+pub use wattbench::view::chart::{
+    Axis, Chart, Point, Series, Style, round_step, thinned, tick_label,
+};
 
 use self::items::{Bars, Cloud};
 use crate::capture::Opened;
@@ -21,7 +22,6 @@ use crate::theme::Palette;
 use crate::widgets;
 use crate::workspace::{Action, Workspace};
 
-const MAX_POINTS: usize = 3000;
 const CLICK_REACH: f32 = 14.0;
 
 /// Series differ in these too, so that colour is never the only sign.
@@ -33,60 +33,15 @@ const SHAPES: [MarkerShape; 5] = [
     MarkerShape::Down,
 ];
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Style {
-    Line,
-    Dots,
-    Symbols,
-    JoinedSymbols,
-    /// Marks what went wrong.
-    Crosses,
+fn colour(series: &Series, palette: Palette) -> egui::Color32 {
+    if series.style == Style::Crosses { palette.problem } else { palette.nth(series.hue) }
 }
 
-#[derive(Clone)]
-pub struct Point {
-    pub at: [f64; 2],
-    /// The half-width of the 95% interval of y.
-    pub uncertainty: Option<f64>,
-    /// What a click on it gives.
-    pub tag: Option<usize>,
-    pub label: String,
-}
-
-impl From<[f64; 2]> for Point {
-    fn from(at: [f64; 2]) -> Self {
-        Self { at, uncertainty: None, tag: None, label: String::new() }
-    }
-}
-
-#[derive(Clone)]
-pub struct Series {
-    pub name: String,
-    pub style: Style,
-    pub hue: usize,
-    pub points: Vec<Point>,
-}
-
-impl Series {
-    pub fn new(
-        name: impl Into<String>,
-        style: Style,
-        hue: usize,
-        points: impl IntoIterator<Item = impl Into<Point>>,
-    ) -> Self {
-        Self { name: name.into(), style, hue, points: points.into_iter().map(Into::into).collect() }
-    }
-
-    fn colour(&self, palette: Palette) -> egui::Color32 {
-        if self.style == Style::Crosses { palette.problem } else { palette.nth(self.hue) }
-    }
-
-    fn shape(&self) -> MarkerShape {
-        match self.style {
-            Style::Line | Style::Dots => MarkerShape::Circle,
-            Style::Crosses => MarkerShape::Cross,
-            Style::Symbols | Style::JoinedSymbols => SHAPES[self.hue % SHAPES.len()],
-        }
+fn shape(series: &Series) -> MarkerShape {
+    match series.style {
+        Style::Crosses => MarkerShape::Cross,
+        Style::Symbols | Style::JoinedSymbols => SHAPES[series.hue % SHAPES.len()],
+        _ => MarkerShape::Circle,
     }
 }
 
@@ -103,40 +58,21 @@ impl<'a> From<&'a Opened> for Subject<'a> {
     }
 }
 
+/// A chart in the app.
 #[derive(Clone)]
-pub struct Figure {
-    pub title: String,
-    /// What must go wherever the picture goes, such as that it is simulated.
-    pub caution: String,
-    pub axes: [Axis; 2],
-    pub density: Option<Density>,
-    pub series: Vec<Series>,
-    pub rules_x: Vec<f64>,
+pub struct Figure(pub Chart);
+
+impl std::ops::Deref for Figure {
+    type Target = Chart;
+
+    fn deref(&self) -> &Chart {
+        &self.0
+    }
 }
 
 impl Figure {
     pub fn new(title: impl Into<String>, x: Axis, y: Axis, series: Vec<Series>) -> Self {
-        Self {
-            title: title.into(),
-            caution: String::new(),
-            axes: [x, y],
-            density: None,
-            series,
-            rules_x: Vec::new(),
-        }
-    }
-
-    pub fn over(self, density: &Density) -> Self {
-        Self { density: Some(density.clone()), ..self }
-    }
-
-    fn place(&self, point: &Point) -> [f64; 2] {
-        [0, 1].map(|axis| self.axes[axis].to_plot(point.at[axis]))
-    }
-
-    /// A logarithmic axis has no place for zero and less.
-    fn drawn<'a>(&'a self, series: &'a Series) -> impl Iterator<Item = &'a Point> {
-        series.points.iter().filter(|point| self.place(point).iter().all(|it| it.is_finite()))
+        Self(Chart::new(title, x, y, series))
     }
 
     fn hidden_points(&self) -> usize {
@@ -145,26 +81,26 @@ impl Figure {
 
     fn add<'a>(&'a self, plot: &mut PlotUi<'a>, series: &Series, palette: Palette) {
         let (name, style) = (&series.name, series.style);
-        let colour = series.colour(palette);
+        let colour = colour(series, palette);
         let places: Vec<[f64; 2]> = self.drawn(series).map(|point| self.place(point)).collect();
-        let bar = |point: &Point| {
-            let (uncertainty, [x, _], [_, y]) = (point.uncertainty?, self.place(point), point.at);
-            Some([x, self.axes[1].to_plot(y - uncertainty), self.axes[1].to_plot(y + uncertainty)])
-        };
-        let bars: Vec<[f64; 3]> = self.drawn(series).filter_map(bar).collect();
+        let bars = Vec::from_iter(self.drawn(series).filter_map(|point| self.bar(point)));
         if !bars.is_empty() {
             plot.add(Bars::new(name, bars, colour));
         }
-        if matches!(style, Style::Line | Style::JoinedSymbols) {
+        if matches!(style, Style::Line | Style::JoinedSymbols | Style::Band) {
             plot.line(Line::new(name, places.clone()).color(colour).width(1.5_f32));
         }
         let radius: f32 = match style {
-            Style::Line => return,
+            Style::Line | Style::Band => return,
+            Style::Spans => {
+                let ends = series.points.iter().flat_map(|span| span.at);
+                return ends.for_each(|at| plot.vline(VLine::new(name, at).color(colour)));
+            }
             Style::Dots if places.len() > 200 => 1.5,
             Style::Crosses => 5.0,
             _ => 3.5,
         };
-        plot.points(Points::new(name, places).color(colour).shape(series.shape()).radius(radius));
+        plot.points(Points::new(name, places).color(colour).shape(shape(series)).radius(radius));
     }
 
     fn describe(&self, position: &HoverPosition<'_>) -> Option<String> {
@@ -197,10 +133,10 @@ impl Figure {
         legend::show(ui, &self.series);
         let plot = Plot::new("plot")
             .id(Id::unique((&self.title, x, y)))
-            .custom_x_axes(vec![x.hints(true)])
-            .custom_y_axes(vec![y.hints(false)])
-            .x_grid_spacer(|input| x.grid(input, 2.5))
-            .y_grid_spacer(|input| y.grid(input, 1.1))
+            .custom_x_axes(vec![axis::hints(x, true)])
+            .custom_y_axes(vec![axis::hints(y, false)])
+            .x_grid_spacer(|input| axis::grid(x, input, 2.5))
+            .y_grid_spacer(|input| axis::grid(y, input, 1.1))
             .grid_spacing(24.0..=120.0)
             .grid_color(palette.faint.gamma_multiply(0.3))
             .allow_scroll(false)
@@ -270,7 +206,7 @@ impl Figure {
         if let Some(extension) = wanted {
             let (mut figure, subject) = (self.clone(), subject.into());
             if subject.is_simulated {
-                figure.caution = format!("SIMULATED  {}", self.caution);
+                figure.0.caution = format!("SIMULATED  {}", self.caution);
             }
             let (figure, path) = (Arc::new(figure), beside(subject.path, "plot", &extension));
             let write =
@@ -279,20 +215,6 @@ impl Figure {
         }
         clicked
     }
-}
-
-/// Too many points become the lowest and highest of each interval.
-pub fn thinned(points: Vec<Point>) -> Vec<Point> {
-    if points.len() <= MAX_POINTS {
-        return points;
-    }
-    let by_value = |a: &&Point, b: &&Point| a.at[1].total_cmp(&b.at[1]);
-    let intervals = points.chunks((2 * points.len()).div_ceil(MAX_POINTS));
-    intervals
-        .flat_map(|it| [it.iter().min_by(by_value), it.iter().max_by(by_value)])
-        .flatten()
-        .cloned()
-        .collect()
 }
 
 /// Divides the space evenly, and gives each cell's number to `show`.

@@ -63,16 +63,8 @@ pub fn show(
             |_| (),
         );
         return None;
-    } else if !outline.has_events {
-        let advice = "Joules per kernel need the times of the markers and kernels. Add a table of \
-                      them, or record with a plan. The trace's cursors measure any interval as it \
-                      is.";
-        widgets::empty(ui, "This capture has no events", advice, |ui| {
-            if widgets::primary(ui, "Add events", true).clicked() {
-                workspace.ask(Action::Go(View::Contents));
-            }
-        });
-        return None;
+    } else if !std::mem::replace(&mut opened.is_wanted, true) {
+        ui.ctx().request_repaint();
     }
     Panel::top("options of the analysis").show(ui, |ui| {
         ui.add_space(3.0);
@@ -82,6 +74,14 @@ pub fn show(
             }
             widgets::command_line(ui, &opened.analysis.command);
         });
+        if !outline.has_events && !outline.is_monitored {
+            ui.horizontal(|ui| {
+                ui.label("This capture has no events, so its whole recording is one call.");
+                if ui.button("Add events").clicked() {
+                    workspace.ask(Action::Go(View::Contents));
+                }
+            });
+        }
         ui.add_space(3.0);
     });
     if opened.inspection().is_none() {

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use egui::{CentralPanel, Grid, Panel, ScrollArea, Ui};
 use wattbench::jobs::{self, CircuitFit, CircuitRail, CircuitReport};
+use wattbench::view::chart::usual;
 use wattbench::view::numbers::{quantity, with_u95};
 use wattbench::view::{Outline, RailPicture, circuit_pictures};
 
@@ -12,7 +13,7 @@ use crate::capture::Opened;
 use crate::command_line::CommandLine;
 use crate::files::{Pick, Place, Saver, Saving, path_field, typed_path};
 use crate::job::Job;
-use crate::plot::{self, Axis, Figure, Series, Style};
+use crate::plot::{self, Figure};
 use crate::widgets;
 use crate::workspace::{Action, Workspace};
 
@@ -37,46 +38,7 @@ pub struct CircuitView {
 }
 
 fn figures(picture: &RailPicture) -> (String, [Figure; 4]) {
-    let RailPicture { name, excerpt, observed_by_estimated: agreement, .. } = picture;
-    let (amperes, volts) = (Axis::new("current", "A"), |name| Axis::new(name, "V"));
-    let line = |name, points: [[f64; 2]; 2]| vec![Series::new(name, Style::Line, 1, points)];
-    let curve = |name, style, column: usize| {
-        Series::new(name, style, column - 1, excerpt.iter().map(|row| [row[0], row[column]]))
-    };
-    let (level, equal) = (
-        picture.line.map(|[amperes, _]| [amperes, 0.0]),
-        [[agreement.x.start; 2], [agreement.x.end; 2]],
-    );
-    let figures = [
-        Figure::new(
-            format!("{name}: voltage against current"),
-            amperes.clone(),
-            volts("voltage"),
-            line("circuit", picture.line),
-        )
-        .over(&picture.volts_by_amperes),
-        Figure::new(
-            format!("{name}: observed against estimated"),
-            volts("estimated"),
-            volts("observed"),
-            line("equal", equal),
-        )
-        .over(agreement),
-        Figure::new(
-            format!("{name}: residuals"),
-            amperes,
-            volts("estimated less observed"),
-            line("zero", level),
-        )
-        .over(&picture.residual_by_amperes),
-        Figure::new(
-            format!("{name}: the liveliest interval"),
-            Axis::new("time", "s"),
-            volts("voltage"),
-            vec![curve("observed", Style::Dots, 1), curve("estimated", Style::Line, 2)],
-        ),
-    ];
-    (name.clone(), figures)
+    (picture.name.clone(), usual::circuit(picture).map(Figure))
 }
 
 fn show_values(ui: &mut Ui, rail: &CircuitRail) {

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use egui::{Grid, ScrollArea, Sense, Ui, vec2};
 use wattbench::jobs::WorkloadErrors;
+use wattbench::view::chart::usual;
 use wattbench::view::{PredictedPoint, models};
 
 use crate::plot::{self, Axis, Figure, Point, Series, Style, Subject};
@@ -11,7 +12,6 @@ use crate::theme::Palette;
 use crate::widgets;
 use crate::workspace::Workspace;
 
-const MAX_DOTS: usize = 3000;
 const MAX_WORKLOADS: usize = 200;
 const BAR_WIDTH: f32 = 160.0;
 
@@ -23,20 +23,6 @@ pub struct Plots {
 
 fn is_known(at: &[f64; 2]) -> bool {
     at.iter().all(|it| it.is_finite())
-}
-
-fn against_measured(points: &[PredictedPoint], rows: &str) -> Option<Figure> {
-    let pairs =
-        Vec::from_iter(points.iter().map(|it| [it.power_w, it.predicted_w]).filter(is_known));
-    let measured = || pairs.iter().map(|it| it[0]);
-    let range_w = [measured().reduce(f64::min)?, measured().reduce(f64::max)?];
-    let dots = pairs.iter().copied().step_by(pairs.len().div_ceil(MAX_DOTS));
-    let series = vec![
-        Series::new(rows, Style::Dots, 1, dots),
-        Series::new("no error", Style::Line, 0, range_w.map(|it| [it, it])),
-    ];
-    let [x, y] = ["measured", "predicted"].map(|name| Axis::new(name, "W"));
-    Some(Figure::new("Measured against predicted", x, y, series))
 }
 
 fn trace(points: &[PredictedPoint], rows: &str) -> Option<Figure> {
@@ -65,7 +51,9 @@ fn trace(points: &[PredictedPoint], rows: &str) -> Option<Figure> {
 impl Plots {
     /// `rows` says whether the model had seen the points.
     pub fn new(source: &Path, is_simulated: bool, points: &[PredictedPoint], rows: &str) -> Self {
-        let figures = [against_measured(points, rows), trace(points, rows)].into_iter().flatten();
+        let figures = [usual::predictions(points, rows).map(Figure), trace(points, rows)]
+            .into_iter()
+            .flatten();
         Self { source: source.to_owned(), is_simulated, figures: figures.collect() }
     }
 

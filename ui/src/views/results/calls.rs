@@ -2,12 +2,12 @@
 
 use std::collections::HashSet;
 
-use wattbench::jobs::Figures;
-use wattbench::view::{Mark, MarkKind};
+use wattbench::jobs::{Analysis, Figures};
+use wattbench::view::Mark;
+use wattbench::view::schema::Uncertain;
 
-use super::rows::Uncertain;
 use crate::capture::Inspection;
-use crate::plot::{Axis, Figure, Point, Series, Style, thinned};
+use crate::plot::{Axis, Chart, Figure, Point, Series, Style, thinned};
 
 pub struct CallPlots {
     pub figures: [Figure; 2],
@@ -16,11 +16,11 @@ pub struct CallPlots {
 }
 
 impl CallPlots {
-    pub fn new<'a>(
-        inspection: &Inspection,
-        wanted: impl Iterator<Item = &'a (MarkKind, String)>,
-    ) -> Self {
-        let wanted: HashSet<(MarkKind, &str)> = wanted.map(|it| (it.0, it.1.as_str())).collect();
+    /// `shown` are places among the analysis's kernels.
+    pub fn new(inspection: &Inspection, analysis: &Analysis, shown: &[usize]) -> Self {
+        let kernels = analysis.all_kernels();
+        let wanted = |&row: &usize| (super::mark_kind(kernels[row].0), &*kernels[row].1.name);
+        let wanted: HashSet<_> = shown.iter().map(wanted).collect();
         let marks = inspection.tracks.iter().flat_map(|track| &track.marks);
         let marks: Vec<Mark> =
             marks.filter(|it| wanted.contains(&(it.kind, &it.name))).cloned().collect();
@@ -42,21 +42,17 @@ impl CallPlots {
             }
             let classes =
                 [("calls", Style::Dots), ("flagged", Style::Symbols), ("left out", Style::Crosses)];
-            let series =
-                classes.into_iter().zip(points).enumerate().filter(|it| !it.1.1.is_empty());
+            let series = classes.into_iter().zip(points).enumerate();
             let series = series.map(|(hue, ((name, style), points))| {
                 Series::new(name, style, hue, thinned(points))
             });
-            let figure = Figure::new(
+            let chart = Chart::new(
                 format!("The {name} of each call"),
                 Axis::new("time in the run", "s"),
                 Axis::new(name, unit),
                 series.collect(),
             );
-            Figure {
-                caution: inspection.analysis().map(super::caution).unwrap_or_default(),
-                ..figure
-            }
+            Figure(Chart { caution: super::caution(analysis), ..chart })
         };
         let figures = [
             figure("energy", "J", |it| (it.energy_j, it.u95_j)),

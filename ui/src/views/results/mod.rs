@@ -2,16 +2,16 @@
 
 mod budget;
 mod calls;
-mod rows;
 mod sweeps;
 mod table;
 
 use std::sync::Arc;
 
 use egui::{CentralPanel, Panel, Ui};
-use wattbench::jobs::{Analysis, Method, Scope, Summary, UncertaintyNotes};
+use wattbench::jobs::{Analysis, Scope, Summary, UncertaintyNotes};
 use wattbench::view::numbers::{quantity, with_u95};
-use wattbench::view::write_file;
+use wattbench::view::schema::{APP, Listing};
+use wattbench::view::{MarkKind, write_file};
 
 use self::budget::BudgetPanel;
 use self::calls::CallPlots;
@@ -19,11 +19,20 @@ use self::sweeps::Sweeps;
 use self::table::{Order, Table};
 use super::{View, analysing};
 use crate::capture::{Findings, Inspection, Opened};
+use crate::command_line::CommandLine;
 use crate::files::Saving;
 use crate::plot;
 use crate::theme::Palette;
 use crate::widgets;
 use crate::workspace::{Action, Workspace};
+
+/// What the table has a row for.
+#[derive(Clone, Copy, PartialEq)]
+enum Rows {
+    Sensors,
+    Kernels,
+    Calls,
+}
 
 /// What stands below the table.
 #[derive(Default, Clone, Copy, PartialEq)]
@@ -38,6 +47,8 @@ enum Lower {
 pub struct ResultsView {
     filter: String,
     order: Option<Order>,
+    /// Once the user has chosen.
+    rows: Option<Rows>,
     /// The table, and its rows that pass the filter, in order.
     shown: Option<(Table, Vec<usize>)>,
     sweeps: Sweeps,
@@ -79,12 +90,7 @@ fn show_basis(ui: &mut Ui, analysis: &Analysis) {
     if idle.power_w.is_some() {
         ui.label(format!("Idle {} W.", with_u95(idle.power_w, idle.u95_w, 1.0)));
     }
-    let any = |method| analysis.kernels.iter().any(|kernel| kernel.method == method);
-    ui.label(match (any(Method::Difference), any(Method::Mean)) {
-        (true, false) => "A row is the cost of N loops: calls with 2N, less those with N.",
-        (true, true) => "A row is the cost of N loops where it ran with N and 2N, and else a mean.",
-        (false, _) => "A row is the mean of its calls.",
-    });
+    ui.label(analysis.row_meaning());
     show_budget(ui, &analysis.uncertainty);
 }
 
@@ -105,50 +111,113 @@ fn show_command(ui: &mut Ui, summary: &Summary) {
     show_budget(ui, &summary.uncertainty);
 }
 
-/// A monitored command's table is always whole.
-fn csv(findings: &Findings, rows: &[usize]) -> String {
-    match findings {
-        Findings::Kernels(analysis) => {
-            let all = analysis.all_kernels();
-            analysis.csv_of(&Vec::from_iter(rows.iter().map(|&row| all[row])))
+fn mark_kind(kind: &str) -> MarkKind {
+    match kind {
+        "named" => MarkKind::Named,
+        "traced" => MarkKind::Traced,
+        _ => MarkKind::Call,
+    }
+}
+
+impl Rows {
+    fn listing(self, inspection: &Inspection) -> Option<Listing> {
+        let analysis = inspection.analysis();
+        Some(match self {
+            Self::Sensors => inspection.summary()?.table(|_| true).listing(APP),
+            Self::Kernels => analysis?.kernel_table(&analysis?.all_kernels()).listing(APP),
+            Self::Calls => analysis?.call_table().listing(APP),
+        })
+    }
+
+    fn csv(self, inspection: &Inspection, shown: &[usize]) -> Option<String> {
+        let (analysis, shown) = (inspection.analysis(), shown.iter().copied());
+        Some(match self {
+            Self::Sensors => inspection.summary()?.table(|_| true).csv_of(shown),
+            Self::Kernels => analysis?.kernel_table(&analysis?.all_kernels()).csv_of(shown),
+            Self::Calls => analysis?.call_table().csv_of(shown),
+        })
+    }
+
+    /// The command that writes the whole table, but for the file's name.
+    fn command(self, opened: &Opened) -> CommandLine {
+        let command = opened.analysis.command.clone();
+        match self {
+            Self::Sensors => command.word("--csv"),
+            Self::Kernels => command.with_subcommand("analyze").word("--csv"),
+            Self::Calls => command.with_subcommand("analyze").word("--calls-csv"),
         }
-        Findings::Monitored(summary) => summary.to_csv(),
+    }
+
+    /// What shows a row in the trace.
+    fn action(self, inspection: &Inspection, row: usize) -> Option<Action> {
+        let (kind, name) = match self {
+            Self::Sensors => {
+                let entry = inspection.summary()?.all_energies()[row];
+                (entry.kind, entry.name)
+            }
+            Self::Kernels => {
+                let (kind, kernel) = inspection.analysis()?.all_kernels()[row];
+                (kind, &*kernel.name)
+            }
+            Self::Calls => {
+                let call = inspection.analysis()?.call_table().rows.swap_remove(row);
+                let is_own = |region| std::ptr::eq(region, call.own);
+                let mut marks = inspection.tracks.iter().flat_map(|track| &track.marks);
+                if let Some(mark) = marks.find(|it| inspection.region(it).is_some_and(is_own)) {
+                    return Some(Action::ShowTime(mark.start_s..mark.end_s));
+                }
+                (call.kind, call.name)
+            }
+        };
+        Some(Action::ShowCalls(mark_kind(kind), name.to_owned()))
+    }
+
+    /// Among those that the findings have.
+    fn choose(&mut self, ui: &mut Ui, inspection: &Inspection) {
+        let is_monitored = inspection.summary().is_some();
+        let choices = [
+            (Self::Sensors, "Sums", is_monitored),
+            (Self::Kernels, if is_monitored { "Means" } else { "Kernels" }, true),
+            (Self::Calls, if is_monitored { "Occurrences" } else { "Calls" }, true),
+        ];
+        for (rows, title, _) in choices.iter().filter(|it| it.2 && inspection.analysis().is_some())
+        {
+            ui.selectable_value(self, *rows, *title);
+        }
     }
 }
 
 fn show_exports(
     ui: &mut Ui,
     inspection: &Arc<Inspection>,
-    rows: &[usize],
+    (rows, shown): (Rows, &[usize]),
     is_whole: bool,
     opened: &Opened,
     workspace: &mut Workspace,
 ) {
-    let Ok(findings) = &inspection.findings else { return };
-    let command = |flag| opened.analysis.command.clone().word(flag);
-    if ui.button("Copy CSV").on_hover_text("The rows that are shown, with every column").clicked() {
-        ui.ctx().copy_text(csv(findings, rows));
+    let csv = || rows.csv(inspection, shown).unwrap_or_default();
+    let hint = "The rows that are shown, with every column";
+    if ui.button("Copy CSV").on_hover_text(hint).clicked() {
+        ui.ctx().copy_text(csv());
         workspace.ask(Action::Notice("The table is copied".to_owned()));
     }
-    if ui.button("Save CSV…").on_hover_text("The rows that are shown, with every column").clicked()
-    {
-        let text = csv(findings, rows);
-        let saving = Saving::new(
-            "Save the table",
-            &opened.beside("results", "csv"),
-            move |path, replace, _| write_file(path, text.as_bytes(), replace),
-        );
-        workspace.ask(Action::Save(if is_whole { saving.like(command("--csv")) } else { saving }));
+    if ui.button("Save CSV…").on_hover_text(hint).clicked() {
+        let text = csv();
+        let write = move |path: &_, replace, _: &_| write_file(path, text.as_bytes(), replace);
+        let saving = Saving::new("Save the table", &opened.beside("results", "csv"), write);
+        workspace.ask(Action::Save(if is_whole {
+            saving.like(rows.command(opened))
+        } else {
+            saving
+        }));
     }
     if inspection.analysis().is_some() && ui.button("Save every call…").clicked() {
         let inspection = inspection.clone();
         let write = move |path: &_, replace, _: &_| {
             inspection.analysis().map_or(Ok(()), |it| it.write_calls_csv(path, replace))
         };
-        workspace.ask(Action::Save(
-            Saving::new("Save every call", &opened.beside("calls", "csv"), write)
-                .like(command("--calls-csv")),
-        ));
+        let saving = Saving::new("Save every call", &opened.beside("calls", "csv"), write);
+        workspace.ask(Action::Save(saving.like(Rows::Calls.command(opened))));
     }
 }
 
@@ -173,13 +242,17 @@ impl ResultsView {
                 });
             }
         };
+        let usual = if inspection.summary().is_some() { Rows::Sensors } else { Rows::Kernels };
+        let rows = self.rows.unwrap_or(usual);
+        let mut chosen = rows;
         let (table, shown) = self.shown.get_or_insert_with(|| {
-            let table = rows::table(findings);
+            let table = Table::new(rows.listing(&inspection).unwrap_or_default());
             let shown = table.arrange(&self.filter, self.order);
             (table, shown)
         });
         let (before, mut clicked) = ((self.filter.clone(), self.order), None);
-        if let Some(analysis) = inspection.analysis().filter(|_| !table.rows.is_empty()) {
+        let has_plots = rows == Rows::Kernels && table.row_count > 0;
+        if let Some(analysis) = inspection.analysis().filter(|_| has_plots) {
             let height = ui.available_height();
             Panel::bottom("plots")
                 .resizable(true)
@@ -187,11 +260,11 @@ impl ResultsView {
                 .size_range(150.0..=(height - 170.0).max(150.0))
                 .show(ui, |ui| {
                     ui.add_space(4.0);
-                    if self.lower == Lower::Sweeps && table.rows.len() == 1 {
+                    if self.lower == Lower::Sweeps && table.row_count == 1 {
                         self.lower = Lower::Calls;
                     }
                     ui.horizontal(|ui| {
-                        if table.rows.len() > 1
+                        if table.row_count > 1
                             && self.sweeps.choose_preset(ui, analysis, self.lower == Lower::Sweeps)
                         {
                             self.lower = Lower::Sweeps;
@@ -209,9 +282,9 @@ impl ResultsView {
                         clicked = self.sweeps.show(ui, analysis, shown, opened, workspace);
                         return;
                     }
-                    let wanted = shown.iter().map(|&row| &table.rows[row].calls);
-                    let plots =
-                        self.call_plots.get_or_insert_with(|| CallPlots::new(&inspection, wanted));
+                    let plots = self
+                        .call_plots
+                        .get_or_insert_with(|| CallPlots::new(&inspection, analysis, shown));
                     plot::cells(ui, [2, 1], |ui, number| {
                         if let Some(tag) = plots.figures[number].show(ui, &*opened, workspace) {
                             workspace.ask(Action::ShowTime(
@@ -224,35 +297,44 @@ impl ResultsView {
         CentralPanel::default_margins().show(ui, |ui| {
             ui.horizontal_wrapped(|ui| match findings {
                 Findings::Kernels(analysis) => show_basis(ui, analysis),
-                Findings::Monitored(summary) => show_command(ui, summary),
+                Findings::Monitored(summary, _) if rows == Rows::Sensors => {
+                    show_command(ui, summary)
+                }
+                Findings::Monitored(_, analysis) => {
+                    analysis.iter().for_each(|it| show_basis(ui, it))
+                }
             });
             widgets::diagnostics(
                 ui,
                 match findings {
                     Findings::Kernels(analysis) => &analysis.diagnostics,
-                    Findings::Monitored(summary) => &summary.diagnostics,
+                    Findings::Monitored(_, Some(analysis)) if rows != Rows::Sensors => {
+                        &analysis.diagnostics
+                    }
+                    Findings::Monitored(summary, _) => &summary.diagnostics,
                 },
             );
             ui.horizontal(|ui| {
+                chosen.choose(ui, &inspection);
                 widgets::text_field(
                     ui,
                     "Filter",
                     &mut self.filter,
                     "filter, as in add blocks=12 power>80",
-                    260.0,
+                    220.0,
                 );
                 show_exports(
                     ui,
                     &inspection,
-                    shown,
-                    shown.len() == table.rows.len() || opened.is_monitored(),
+                    (rows, shown),
+                    shown.len() == table.row_count,
                     opened,
                     workspace,
                 );
                 ui.weak(format!(
-                    "{} of {} rows. Click one for its calls in the trace.",
+                    "{} of {} rows. Click one to see it in the trace.",
                     shown.len(),
-                    table.rows.len()
+                    table.row_count
                 ));
             });
             clicked = clicked.or(table.show(ui, shown, &mut self.order));
@@ -263,8 +345,13 @@ impl ResultsView {
             self.call_plots = None;
             ui.ctx().request_repaint();
         }
-        if let Some((kind, name)) = clicked.map(|row| table.rows[row].calls.clone()) {
-            workspace.ask(Action::ShowCalls(kind, name));
+        if let Some(action) = clicked.and_then(|row| rows.action(&inspection, row)) {
+            workspace.ask(action);
+        }
+        if chosen != rows {
+            self.forget_analysis();
+            self.rows = Some(chosen);
+            ui.ctx().request_repaint();
         }
     }
 }

@@ -1,13 +1,13 @@
 //! Any figure against any parameter or other figure, with a line for each value of the rest.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use egui::Ui;
-use wattbench::jobs::{Analysis, Kernel, PerUnit};
+use wattbench::jobs::{Analysis, Kernel};
+use wattbench::view::schema::{Quantity, spelled};
 
-use super::rows::{Uncertain, each, parameters, word};
 use crate::capture::Opened;
-use crate::plot::{self, Axis, Figure, Point, Series, Style};
+use crate::plot::{self, Axis, Chart, Figure, Point, Series, Style};
 use crate::widgets;
 use crate::workspace::Workspace;
 
@@ -15,73 +15,6 @@ use crate::workspace::Workspace;
 const MAX_SERIES: usize = 60;
 const SPEED: &str = "speed";
 const PER_OPERATION: &str = "energy per operation";
-
-struct Quantity {
-    name: String,
-    unit: String,
-    is_parameter: bool,
-    of: Box<dyn Fn(&Kernel) -> Uncertain>,
-}
-
-type Getter = fn(&Kernel) -> Uncertain;
-
-fn rate(kernel: &Kernel, counted: &Option<PerUnit>) -> Uncertain {
-    let rate =
-        counted.as_ref().zip(kernel.duration_s).map(|(it, duration_s)| it.count / duration_s);
-    let share = kernel
-        .figures
-        .duration_u95_s
-        .zip(kernel.duration_s)
-        .map(|(u95_s, duration_s)| u95_s / duration_s);
-    (rate, rate.zip(share).map(|(rate, share)| rate * share))
-}
-
-/// Those that any kernel has, the parameters first.
-fn quantities(kernels: &[(&str, &Kernel)]) -> Vec<Quantity> {
-    let figures: [(&str, &str, Getter); 9] = [
-        ("power", "W", |it| (it.figures.power_w, it.figures.power_u95_w)),
-        ("energy", "J", |it| (it.figures.energy_j, it.figures.u95_j)),
-        ("time", "s", |it| (it.duration_s, it.figures.duration_u95_s)),
-        ("energy above idle", "J", |it| (it.figures.above_idle_j, it.figures.above_idle_u95_j)),
-        (SPEED, "op/s", |it| rate(it, &it.per_operation)),
-        (PER_OPERATION, "J", |it| each(&it.per_operation)),
-        ("bandwidth", "B/s", |it| rate(it, &it.per_byte)),
-        ("energy per byte", "J", |it| each(&it.per_byte)),
-        ("energy per launch", "J", |it| each(&it.per_launch)),
-    ];
-    let swept = parameters(kernels.iter().map(|it| it.1)).into_iter().map(|name| {
-        let key = name.clone();
-        Quantity {
-            name,
-            unit: String::new(),
-            is_parameter: true,
-            of: Box::new(move |it| (it.parameters.get(&key).and_then(|it| it.as_f64()), None)),
-        }
-    });
-    let fixed = figures.map(|(name, unit, of)| Quantity {
-        name: name.into(),
-        unit: unit.into(),
-        is_parameter: false,
-        of: Box::new(of),
-    });
-    let mut all: Vec<Quantity> = swept.chain(fixed).collect();
-    for counter in kernels.iter().flat_map(|it| &it.1.counters) {
-        if all.iter().all(|it| it.name != counter.name) {
-            let (name, unit) = (counter.name.clone(), counter.unit.clone().unwrap_or_default());
-            let of = move |it: &Kernel| {
-                (it.counters.iter().find(|it| it.name == name).and_then(|it| it.value), None)
-            };
-            all.push(Quantity {
-                name: counter.name.clone(),
-                unit,
-                is_parameter: false,
-                of: Box::new(of),
-            });
-        }
-    }
-    all.retain(|quantity| kernels.iter().any(|it| (quantity.of)(it.1).0.is_some()));
-    all
-}
 
 /// For x and y: a place among the quantities, and whether the axis is logarithmic.
 type Choice = [(usize, bool); 2];
@@ -129,14 +62,11 @@ impl Sweeps {
             .collect()
     }
 
-    fn prepare(&mut self, kernels: &[(&str, &Kernel)]) {
-        self.quantities = quantities(kernels);
+    fn prepare(&mut self, analysis: &Analysis) {
+        self.quantities = analysis.kernel_table(&analysis.all_kernels()).quantities();
         let values = |quantity: &Quantity| {
-            kernels
-                .iter()
-                .filter_map(|it| (quantity.of)(it.1).0.map(f64::to_bits))
-                .collect::<std::collections::HashSet<_>>()
-                .len()
+            let known = quantity.values.iter().filter_map(|it| it.0);
+            known.map(f64::to_bits).collect::<HashSet<_>>().len()
         };
         let swept =
             self.quantities.iter().enumerate().filter(|it| it.1.is_parameter && values(it.1) > 1);
@@ -150,7 +80,7 @@ impl Sweeps {
             Some(x).filter(|x| x.is_parameter).or(self.along.map(|it| &self.quantities[it]));
         // A configuration's name ends in its parameters' values.
         let family = |it: &Kernel| {
-            let values: Vec<String> = it.parameters.values().map(word).collect();
+            let values: Vec<String> = it.parameters.values().map(spelled).collect();
             it.name.strip_suffix(&format!("-{}", values.join("x"))).unwrap_or(&it.name).to_owned()
         };
         let has_families = kernels.iter().any(|it| family(it.1) != family(kernels[0].1));
@@ -159,7 +89,7 @@ impl Sweeps {
         rows.sort_unstable();
         for row in rows {
             let kernel = kernels[row].1;
-            let ((Some(at_x), _), (Some(at_y), uncertainty)) = ((x.of)(kernel), (y.of)(kernel))
+            let ((Some(at_x), _), (Some(at_y), uncertainty)) = (x.values[row], y.values[row])
             else {
                 continue;
             };
@@ -168,7 +98,7 @@ impl Sweeps {
             let words = has_families
                 .then(|| family(kernel))
                 .into_iter()
-                .chain(rest.map(|(name, value)| format!("{name} {}", word(value))));
+                .chain(rest.map(|(name, value)| format!("{name} {}", spelled(value))));
             let name = widgets::filled(&words.collect::<Vec<_>>().join(", "))
                 .unwrap_or_else(|| family(kernel));
             let place = *places.entry(name.clone()).or_insert(series.len());
@@ -197,14 +127,14 @@ impl Sweeps {
             ..Axis::new(&it.name, &it.unit)
         };
         let title = format!("{} against {}", widgets::sentence(&y.name), x.name);
-        let figure = Figure::new(title, axis(x, choice[0].1), axis(y, choice[1].1), series);
-        Figure { caution: super::caution(analysis), ..figure }
+        let chart = Chart::new(title, axis(x, choice[0].1), axis(y, choice[1].1), series);
+        Figure(Chart { caution: super::caution(analysis), ..chart })
     }
 
     /// Gives whether one was chosen.
     pub fn choose_preset(&mut self, ui: &mut Ui, analysis: &Analysis, is_shown: bool) -> bool {
         if self.quantities.is_empty() {
-            self.prepare(&analysis.all_kernels());
+            self.prepare(analysis);
         }
         let mut is_chosen = false;
         for (name, choices) in self.presets() {

@@ -2,28 +2,7 @@
 
 use egui::{Align, Label, Layout, RichText, Sense, Ui};
 use egui_extras::TableBuilder;
-use wattbench::view::MarkKind;
-
-#[derive(Clone, Default)]
-pub struct Cell {
-    pub text: String,
-    /// In the column's own unit, as the text has it.
-    pub number: Option<f64>,
-}
-
-pub struct Column {
-    pub name: String,
-    pub heading: String,
-    pub is_numeric: bool,
-    /// Of its longest text, in characters.
-    pub length: usize,
-}
-
-pub struct Row {
-    pub cells: Vec<Cell>,
-    /// The events that it is about.
-    pub calls: (MarkKind, String),
-}
+use wattbench::view::schema::{Listed, Listing};
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct Order {
@@ -32,19 +11,25 @@ pub struct Order {
 }
 
 pub struct Table {
-    pub columns: Vec<Column>,
-    pub rows: Vec<Row>,
+    columns: Vec<Listed>,
+    /// Of each column's longest text, in characters.
+    lengths: Vec<usize>,
+    pub row_count: usize,
 }
 
 impl Table {
+    pub fn new(listing: Listing) -> Self {
+        let length = |column: &Listed| column.cells.iter().map(|it| it.text.chars().count()).max();
+        let lengths = listing.columns.iter().map(|it| length(it).unwrap_or(0)).collect();
+        Self { row_count: listing.row_count(), lengths, columns: listing.columns }
+    }
+
     /// A term is `COLUMN=VALUE`, `COLUMN<VALUE`, `COLUMN>VALUE`, or a part of a text.
-    fn passes(&self, row: &Row, term: &str) -> bool {
+    fn passes(&self, row: usize, term: &str) -> bool {
         let compared = || {
             let (name, wanted) = term.split_once(['=', '<', '>'])?;
-            let cell = &row.cells[self
-                .columns
-                .iter()
-                .position(|it| it.name.replace(' ', "_").eq_ignore_ascii_case(name))?];
+            let is_named = |it: &&Listed| it.title.replace(' ', "_").eq_ignore_ascii_case(name);
+            let cell = &self.columns.iter().find(is_named)?.cells[row];
             let order = cell
                 .number
                 .zip(wanted.parse::<f64>().ok())
@@ -55,20 +40,19 @@ impl Table {
                 _ => order.is_some_and(|order| order.is_gt()),
             })
         };
-        let mut texts = row.cells.iter().zip(&self.columns).filter(|it| !it.1.is_numeric);
+        let mut texts = self.columns.iter().filter(|it| !it.is_numeric);
         compared().unwrap_or_else(|| {
-            texts.any(|it| it.0.text.to_lowercase().contains(&term.to_lowercase()))
+            texts.any(|it| it.cells[row].text.to_lowercase().contains(&term.to_lowercase()))
         })
     }
 
     /// The rows that pass every term of the filter. Those with no figure sort last.
     pub fn arrange(&self, filter: &str, order: Option<Order>) -> Vec<usize> {
-        let passes =
-            |&row: &usize| filter.split_whitespace().all(|term| self.passes(&self.rows[row], term));
-        let mut rows: Vec<usize> = (0..self.rows.len()).filter(passes).collect();
+        let passes = |&row: &usize| filter.split_whitespace().all(|term| self.passes(row, term));
+        let mut rows: Vec<usize> = (0..self.row_count).filter(passes).collect();
         if let Some(Order { column, is_falling }) = order {
             rows.sort_by(|&a, &b| {
-                let [a, b] = [a, b].map(|row| &self.rows[row].cells[column]);
+                let [a, b] = [a, b].map(|row| &self.columns[column].cells[row]);
                 let rising = a
                     .number
                     .zip(b.number)
@@ -113,7 +97,7 @@ impl Table {
                 heading
             })
             .inner;
-        if heading.accessible_name(format!("Sort by {}", self.columns[column].name)).clicked() {
+        if heading.accessible_name(format!("Sort by {}", self.columns[column].title)).clicked() {
             *order = Some(Order { column, is_falling: own.is_some_and(|order| !order.is_falling) });
         }
     }
@@ -122,16 +106,16 @@ impl Table {
     pub fn show(&self, ui: &mut Ui, shown: &[usize], order: &mut Option<Order>) -> Option<usize> {
         let mut clicked = None;
         egui::ScrollArea::horizontal().auto_shrink(false).show(ui, |ui| {
-            let headings = Vec::from_iter(self.columns.iter().map(|it| (&it.heading, it.length)));
+            let headings =
+                Vec::from_iter(self.columns.iter().map(|it| &it.heading).zip(&self.lengths));
             let table = TableBuilder::new(ui)
-                .id_salt(headings)
+                .id_salt(&headings)
                 .striped(true)
                 .resizable(true)
                 .sense(Sense::click())
                 .min_scrolled_height(40.0);
-            let table = self.columns.iter().fold(table, |table, column| {
-                let width = (7.2 * column.length as f32)
-                    .max(6.6 * column.heading.chars().count() as f32 + 14.0);
+            let table = headings.iter().fold(table, |table, &(heading, &length)| {
+                let width = (7.2 * length as f32).max(6.6 * heading.chars().count() as f32 + 14.0);
                 table.column(egui_extras::Column::initial(width.min(420.0)).clip(true))
             });
             let table = table.header(22.0, |mut header| {
@@ -141,10 +125,10 @@ impl Table {
             table.body(|body| {
                 body.rows(20.0, shown.len(), |mut line| {
                     let row = shown[line.index()];
-                    for (column, cell) in self.rows[row].cells.iter().enumerate() {
+                    for (column, Listed { cells, .. }) in self.columns.iter().enumerate() {
                         line.col(|ui| {
                             _ = ui.with_layout(self.layout(column), |ui| {
-                                ui.add(Label::new(&cell.text).selectable(false).truncate())
+                                ui.add(Label::new(&cells[row].text).selectable(false).truncate())
                             })
                         });
                     }

@@ -169,13 +169,13 @@ impl TraceView {
         ui.weak(format!("{} in view", quantity(width_s, "s")));
         if opened.analysis.is_running() {
             opened.analysis.show_progress(ui, "Cancel");
-        } else if let Some(error) = opened.analysis.error() {
+        } else if let Some(error) = opened.analysis.error().filter(|_| outline.has_events) {
             let text = format!("The events are not drawn: {}.", error.cause);
             ui.add(
                 egui::Label::new(egui::RichText::new(text).color(Palette::of(ui).problem))
                     .truncate(),
             );
-        } else if opened.refusal().is_some() && tracks(opened).is_empty() {
+        } else if outline.has_events && opened.refusal().is_some() && tracks(opened).is_empty() {
             ui.colored_label(
                 Palette::of(ui).problem,
                 "The events are not drawn; Alignment says why.",
