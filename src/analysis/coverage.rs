@@ -4,21 +4,11 @@ use serde::Serialize;
 
 use super::power::{Power, Rail, Voltage};
 use crate::calibration::Circuit;
+pub use crate::calibration::wall_report::Scope;
 use crate::signal::{Code, Contents, Diagnostics, Result, Source, Summary, WALL};
 
 /// A clamp that is switched off reads less than this.
 pub const NO_CURRENT_A: f64 = 0.05;
-
-/// Where a power is measured.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Scope {
-    /// On the card's rails, or by its own sensor.
-    Card,
-    /// Before the supply, whose losses it includes with the rest of the machine.
-    Wall,
-}
 
 /// Which of the card's rails a result includes.
 #[derive(Debug, Clone, Serialize)]
@@ -182,5 +172,57 @@ pub fn warn_of_half_rails(
              card",
             power.address
         ));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::analysis::planted::Recording;
+    use crate::calibration::RailCircuit;
+
+    /// Of steady channels, and a circuit that gives these rails 12 V.
+    fn found(channels: &[(&str, &str, f64)], in_circuit: &[&str]) -> (Coverage, Diagnostics) {
+        let columns = Vec::from_iter(channels.iter().map(|it| (it.0, it.1, vec![it.2; 10])));
+        let (recording, mut diagnostics) = (Recording::new(1e-3, &columns), Diagnostics::default());
+        let rail = RailCircuit { v0_v: 12.0, ..RailCircuit::default() };
+        let rails = in_circuit.iter().map(|name| (name.to_string(), rail.clone())).collect();
+        let (circuit, contents) =
+            (Circuit { format: None, simulated: false, rails }, recording.contents());
+        let power = Power::of_stream(contents, 0, "power", Some(&circuit)).unwrap().unwrap();
+        warn_of_half_rails(contents, &power, &recording.summaries(0).unwrap(), &mut diagnostics);
+        (Coverage::of(&recording, &[power], Some(&circuit), &mut diagnostics).unwrap(), diagnostics)
+    }
+
+    const SLOT: (&str, &str, f64) = ("slot.current", "A", 3.0);
+
+    #[test]
+    fn a_rail_that_is_absent_or_whose_clamp_is_off_is_missing() {
+        let both = ["aux", "slot"];
+        let (whole, diagnostics) = found(&[SLOT, ("aux.current", "A", 8.0)], &both);
+        assert!(whole.missing.is_empty() && whole.complete.is_none() && diagnostics.is_empty());
+        assert_eq!(whole.scope, Some(Scope::Card));
+        for (channels, is_off) in
+            [(&[SLOT][..], false), (&[SLOT, ("aux.current", "A", 0.01)], true)]
+        {
+            let (coverage, diagnostics) = found(channels, &both);
+            assert_eq!(coverage.summary(), "PART of the card (slot, without aux)");
+            assert!(diagnostics.has(Code::PartialCoverage));
+            assert_eq!(diagnostics.has(Code::ProbeOff), is_off);
+        }
+    }
+
+    #[test]
+    fn a_current_with_no_voltage_is_named_and_a_spare_input_is_no_fault() {
+        let (_, diagnostics) = found(&[SLOT, ("aux.current", "A", 8.0)], &["slot"]);
+        assert!(diagnostics.iter().any(|it| it.message.contains("`aux` carries 8.00 A")));
+        let spare = [SLOT, ("aux.current", "A", 0.0), ("aux.voltage", "V", 12.0)];
+        assert!(found(&spare, &["slot"]).1.is_empty());
+    }
+
+    #[test]
+    fn the_wall_and_plain_watts_are_not_taken_for_the_card() {
+        let scope = |name| found(&[(name, "W", 300.0)], &[]).0.scope;
+        assert_eq!(["wall.power", "power"].map(scope), [Some(Scope::Wall), None]);
     }
 }

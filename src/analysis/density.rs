@@ -47,3 +47,31 @@ impl Density {
         self.counts[column][rows].iter_mut().for_each(|count| *count += 1);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_point_of_a_planted_line_is_counted_in_its_own_cell() {
+        let volts = |amperes: f64| 12.0 - 0.02 * amperes;
+        let density =
+            Density::of((0..1000).map(|n| f64::from(n) / 100.0).map(|it| (it, volts(it))));
+        assert_eq!(density.counts.iter().flatten().sum::<u32>(), 1000);
+        for (column, rows) in density.counts.iter().enumerate() {
+            for row in (0..Density::ROWS).filter(|&row| rows[row] > 0) {
+                assert!((column + row).abs_diff(Density::ROWS - 1) <= 1, "{column}, {row}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_step_fills_the_rows_between_and_what_lies_beyond_counts_at_the_edge() {
+        let mut density = Density::new(0.0..1.0, 0.0..Density::ROWS as f64, 1);
+        density.add(0, 2.5, -7.0);
+        density.add(0, 1e9, 1e9);
+        let filled = (0..Density::ROWS).filter(|&row| density.counts[0][row] == 1);
+        assert_eq!(Vec::from_iter(filled), [0, 1, 2, Density::ROWS - 1]);
+        assert!(extent([5.0; 3].into_iter()).contains(&5.0));
+    }
+}

@@ -1,26 +1,16 @@
 //! An analysis as a readable table.
 
-use wattbench::jobs::{AlignOn, Analyses, Analysis, Diagnostic};
+use wattbench::jobs::{Analyses, Analysis, Diagnostic};
 
 use super::Show;
 use super::budget::largest;
-use super::layout::{SIMULATED, printable, quantity, results, with_u95};
+use super::layout::{SIMULATED, printable, results, with_u95};
+
+const FACTS_PER_LINE: usize = 3;
 
 /// The card, the alignment and the idle levels.
 fn details(analysis: &Analysis) -> Vec<String> {
-    let Analysis { markers, clock, idle, .. } = analysis;
-    let found = match clock.aligned_on {
-        AlignOn::Markers => {
-            format!("{} of {} markers", markers.found, markers.expected - markers.too_brief)
-        }
-        AlignOn::Clock => "the target's own timestamps".to_owned(),
-        _ => format!("{} rising edge(s) of the kernels", clock.points),
-    };
-    let drift = clock.drift_ppm.map_or("not known".to_owned(), |_| {
-        with_u95(clock.drift_ppm, clock.drift_u95_ppm, 1.0) + " ppm"
-    });
-    let residual =
-        clock.residual_s.map(|residual_s| format!(", residual {}", quantity(residual_s, "s")));
+    let idle = &analysis.idle;
     let level = |watts: Option<f64>, u95, when: &str| {
         watts.map(|_| format!("{} W {when}", with_u95(watts, u95, 1.0)))
     };
@@ -31,19 +21,13 @@ fn details(analysis: &Analysis) -> Vec<String> {
     let levels = levels.into_iter().flatten().collect::<Vec<_>>().join(", ");
     let gpu =
         analysis.target.get("gpu").and_then(|name| Some(format!("card     {}", name.as_str()?)));
-    let lines = [
-        format!(
-            "aligned  on {found}{}, lag {}",
-            residual.unwrap_or_default(),
-            quantity(clock.time_constant_s, "s")
-        ),
-        format!(
-            "clock    offset {} s, drift {drift}",
-            with_u95(Some(clock.offset_s), Some(clock.offset_u95_s), 1.0)
-        ),
-        format!("idle     {}", if levels.is_empty() { "not recorded" } else { &levels }),
-    ];
-    gpu.into_iter().chain(lines).collect()
+    let facts =
+        Vec::from_iter(analysis.alignment_facts().iter().map(|it| format!("{} {}", it.0, it.1)));
+    let facts =
+        facts.chunks(FACTS_PER_LINE).zip(["aligned"].into_iter().chain(std::iter::repeat("")));
+    let alignment = facts.map(|(facts, label)| format!("{label:8} {}", facts.join("; ")));
+    let idle = format!("idle     {}", if levels.is_empty() { "not recorded" } else { &levels });
+    gpu.into_iter().chain(alignment).chain([idle]).collect()
 }
 
 fn analysis_text(analysis: &Analysis, verbose: bool) -> String {

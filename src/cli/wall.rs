@@ -4,8 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Subcommand, ValueEnum};
 use wattbench::jobs::{
-    self, CardShare, Control, Diagnostic, Efficiency, Result, Scope, WallLevel, WallSource,
-    WallStep,
+    self, CardShare, Control, Diagnostic, Efficiency, Result, WallLevel, WallSource, WallStep,
 };
 
 use super::Show;
@@ -76,22 +75,10 @@ impl Show for jobs::Wall {
         let level = |it: &WallLevel| {
             vec![name(it.step), it.readings.to_string(), with_u95(it.power_w, it.u95_w, 1.0)]
         };
-        let share = |it: &CardShare| {
-            let place = if it.scope == Scope::Wall {
-                "at the WALL, with the supply's losses"
-            } else {
-                "at the card"
-            };
-            it.row(place)
-        };
         let mut parts =
             vec![table(&["step", "readings", "wall [W]"], 1, self.steps.iter().map(level))];
         if self.results.iter().any(|it| it.idle_w.or(it.total_w).is_some()) {
-            parts.push(table(
-                &["the card's power", "idle [W]", "runtime [W]", "both [W]"],
-                1,
-                self.results.iter().map(share),
-            ));
+            parts.push(table(&CardShare::HEADINGS, 1, self.results.iter().map(CardShare::cells)));
         }
         parts.extend(
             self.next

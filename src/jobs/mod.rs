@@ -64,14 +64,14 @@ pub use model::{
 pub use monitor::{Monitor, monitor};
 pub use plan_check::{CheckedPlan, Expected, PlanCheck, plan_check};
 pub use probes::{
-    ChannelResponse, Known, ProbePoint, ProbeState, ProbeZero, Probes, probe_point, probe_polarity,
-    probe_response, probe_show, probe_zero,
+    ProbePoint, ProbeZero, Probes, probe_point, probe_polarity, probe_response, probe_show,
+    probe_zero,
 };
 pub use record::{Instruments, Record, record};
 pub use run::{Demo, Run, demo, run};
 pub use sensor_calibrate::{SensorCalibrate, sensor_calibrate};
 pub use setup::{Devices, Initialized, Supported, UdevRules, agent, devices, init, udev_rules};
-pub use wall::{CardShare, Wall, WallLevel, WallSource, wall_read, wall_show};
+pub use wall::{WallSource, wall_read, wall_show};
 pub use watch::{ChannelReading, Readings, watch};
 
 pub use crate::analysis::align::AlignOn;
@@ -87,9 +87,10 @@ pub use crate::analysis::sensors::state::Counter;
 pub use crate::analysis::sensors::totals::Total;
 pub use crate::analysis::sensors::{SensorChannel, SensorEnergy};
 pub use crate::calibration::wall::{Efficiency, WallStep};
+pub use crate::calibration::wall_report::{CardShare, Wall, WallLevel};
 pub use crate::calibration::{
-    CertifiedChannel, Gain, HeldOut, Identity, Point, Response, SensorFigures, SensorIdentity,
-    SensorReference, Zero, ZeroDrift,
+    CertifiedChannel, ChannelResponse, Gain, HeldOut, Identity, Known, Point, ProbeState, Response,
+    SensorFigures, SensorIdentity, SensorReference, Zero, ZeroDrift,
 };
 pub use crate::formats::{ColumnMap, DateOrder, DecimalMark, PreviewedColumn, PreviewedTable};
 pub use crate::instrument::discovery::Device;

@@ -6,54 +6,14 @@ use crate::analysis::quantisation::{changes_of, standard_error_codes};
 use crate::analysis::stats::{mean, variance};
 use crate::bench::emulated::{Moment, Scene};
 use crate::bench::{Bench, Connected, Instrument};
+use crate::calibration::Level;
 use crate::instrument::Output;
-use crate::signal::{
-    Channel, Column, Diagnostics, Linear, Scale, Summary, seconds_between, student_95,
-};
+use crate::signal::{Column, Diagnostics, Linear, Scale, Summary, seconds_between, student_95};
 
 /// The time is cut into so many parts, whose scatter shows slow noise too.
 const PARTS: usize = 10;
 const MAX_SECONDS: f64 = 3600.0;
 const MAX_CHANGES: usize = 8192;
-
-/// One channel's mean.
-#[derive(Debug, Clone)]
-pub(super) struct Level {
-    pub instrument: String,
-    /// As a certificate is bound to it.
-    pub identity: String,
-    pub input: usize,
-    /// With the errors that remain after any certificate.
-    pub channel: Channel,
-    /// From an output to the channel's unit: by the certificate, and by the nominal figures.
-    pub to_unit: Linear,
-    pub nominal: Linear,
-    pub output: f64,
-    /// Of the output, widened for the few parts that it is known from.
-    pub stderr: f64,
-    pub clipped: u64,
-    pub simulated: bool,
-}
-
-impl Level {
-    pub fn address(&self) -> String {
-        format!("{}:{}", self.instrument, self.channel.name)
-    }
-
-    pub fn unit(&self) -> &str {
-        self.channel.unit.as_deref().unwrap_or_default()
-    }
-
-    /// The value and its standard error, in the channel's unit. A reading that cannot be used is
-    /// refused.
-    pub fn value(&self) -> Result<(f64, f64)> {
-        if self.clipped > 0 || !(self.output + self.stderr).is_finite() {
-            let cause = format!("{} is clipped, over its range or without values", self.address());
-            return Err(Error::input(cause, "choose a wider range, or apply less"));
-        }
-        Ok((self.to_unit.apply(self.output), self.stderr * self.to_unit.slope.abs()))
-    }
-}
 
 /// Gives each instrument a thread, and waits for all.
 pub(super) fn on_threads<T: Send>(

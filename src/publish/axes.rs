@@ -29,7 +29,7 @@ impl Axis {
         ClockSyncs(&self.syncs).to_device_ns(own_ns)
     }
 
-    /// Of a clock that has these ties to the events' clock, which this axis is of.
+    /// Of a clock that has these synchronisations with the events' clock, which this axis is of.
     fn composed(&self, syncs: ClockSyncs<'_>, basis: &'static str) -> Self {
         let targets_ns =
             self.syncs.iter().map(|it| it.host_ns).chain(syncs.0.iter().map(|it| it.device_ns));

@@ -125,7 +125,7 @@ fn monitoring(summary: &Summary) -> Vec<String> {
     sentences.into_iter().flatten().collect()
 }
 
-fn doubt(notes: &UncertaintyNotes) -> String {
+fn uncertainty(notes: &UncertaintyNotes) -> String {
     let mut text = "Intervals are 95% intervals over the known errors, combined as in the GUM \
                     (JCGM 100)."
         .to_owned();
@@ -224,10 +224,10 @@ impl Study {
                 sentences.push(format!("The figures cover {}.", analysis.coverage.summary()));
                 sentences.push(alignment(analysis));
                 sentences.extend(estimation(analysis));
-                sentences.push(doubt(&analysis.uncertainty));
+                sentences.push(uncertainty(&analysis.uncertainty));
             }
             Results::Command(summary, _) => sentences
-                .extend(monitoring(summary).into_iter().chain([doubt(&summary.uncertainty)])),
+                .extend(monitoring(summary).into_iter().chain([uncertainty(&summary.uncertainty)])),
             Results::None(_) => {
                 sentences.extend(self.curves()?.iter().map(|it| self.acquisition(&it.power)));
                 sentences.extend(self.calibration()?);

@@ -1,5 +1,6 @@
 //! What leaves the bench for other people: datasets, traces and reports.
 
+mod alignment;
 mod axes;
 mod card;
 pub mod chart;

@@ -3,26 +3,12 @@
 use super::page::Page;
 use super::schema::{Cell, Listed, REPORT, left_out};
 use super::{Results, Study};
-use crate::analysis::align::AlignOn;
 use crate::analysis::energy::BudgetLine;
 use crate::analysis::pipeline::analyze::Analysis;
-use crate::analysis::stats::{known, quantile};
 use crate::signal::numbers::{prefix, quantity, significant, with_u95};
 use crate::signal::{Control, Result, Source, seconds_between};
 
 const MAX_LISTED_GAPS: usize = 20;
-
-fn pairs(
-    page: &mut Page,
-    headings: [&str; 2],
-    rows: impl IntoIterator<Item = (&'static str, Option<String>)>,
-) {
-    page.table(
-        &headings,
-        2,
-        rows.into_iter().filter_map(|(name, value)| Some(vec![name.to_owned(), value?])),
-    );
-}
 
 /// The rows are numbered, as the chart of their powers has them.
 fn add_kernel_tables(page: &mut Page, analysis: &Analysis) {
@@ -118,47 +104,10 @@ impl Study {
     }
 
     pub fn add_alignment(&self, page: &mut Page) {
-        let Some(Analysis { markers, clock, .. }) = self.analysis() else { return };
-        let correlations = || markers.correlations.iter().flatten().copied();
-        let seconds = |it: f64| quantity(it, "s");
+        let Some(analysis) = self.analysis() else { return };
         page.heading("Alignment");
-        pairs(
-            page,
-            ["alignment", "quality"],
-            [
-                (
-                    "rests on",
-                    Some(match clock.aligned_on {
-                        AlignOn::Markers => format!(
-                            "{} markers found, {} missed and {} lost, of {}",
-                            markers.found, markers.missed, markers.lost, markers.expected
-                        ),
-                        AlignOn::Edges => format!("{} rising edges", clock.points),
-                        AlignOn::Clock => "the target's own timestamps".to_owned(),
-                    }),
-                ),
-                (
-                    "markers' correlation",
-                    known(quantile(correlations(), 0.5)).map(|median| {
-                        format!("median {median:.3}, least {:.3}", quantile(correlations(), 0.0))
-                    }),
-                ),
-                (
-                    "offset",
-                    Some(with_u95(Some(clock.offset_s), Some(clock.offset_u95_s), 1.0) + " s"),
-                ),
-                (
-                    "drift",
-                    Some(clock.drift_ppm.map_or("not known".to_owned(), |_| {
-                        with_u95(clock.drift_ppm, clock.drift_u95_ppm, 1.0) + " ppm"
-                    })),
-                ),
-                ("u95 of the map", Some(seconds(clock.u95_s))),
-                ("residual about it", clock.residual_s.map(seconds)),
-                ("wander", Some(clock.wander_s).filter(|&it| it > 0.0).map(seconds)),
-                ("lag of supply and instrument", Some(seconds(clock.time_constant_s))),
-            ],
-        );
+        let facts = analysis.alignment_facts().into_iter();
+        page.table(&["alignment", "quality"], 2, facts.map(|it| vec![it.0.to_owned(), it.1]));
     }
 
     pub fn add_exclusions(&self, page: &mut Page) -> Result<()> {

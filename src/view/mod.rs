@@ -16,9 +16,7 @@ pub use viewer::{
     Viewer,
 };
 
-pub use crate::analysis::align::evidence::{
-    Evidence, Landmark, Mark, MarkKind, Overlay, Seen, StreamSync,
-};
+pub use crate::analysis::align::evidence::{Evidence, Mark, MarkKind, Overlay, StreamSync};
 pub use crate::analysis::density::Density;
 pub use crate::analysis::pipeline::analyze::inspect;
 pub use crate::analysis::sensor_fit::{Compared, SensorPicture};

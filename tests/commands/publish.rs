@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
+use crate::released::released;
 use crate::support::{Folder, assert_near, fixture, list, named, number, warns};
 
 pub const PLAN: &str = "idle_s = 0.2\nkernels = [{ kernel = 'add', loops = 2000, parameters = { blocks = 12, threads = [8, 64] } }]";
@@ -211,4 +212,84 @@ fn a_dataset_survives_git_and_its_owners_files() {
     }
     git("clone -c core.autocrlf=false . ../unchanged");
     assert_eq!(folder.json("verify unchanged")["energies"], 44);
+}
+
+/// These columns of a dataset's table, with commas between them.
+fn rows(folder: &Folder, table: &str, columns: &[&str]) -> Vec<String> {
+    let text = folder.read(&format!("{table}.csv"));
+    let row = |row: csv::Result<BTreeMap<String, String>>| {
+        let row = row.unwrap();
+        Vec::from_iter(columns.iter().map(|name| row[*name].as_str())).join(",")
+    };
+    csv::Reader::from_reader(text.as_bytes()).deserialize().map(row).collect()
+}
+
+/// `monitored` has two cards, and `N.toml` is a certificate of card N.
+fn with_certificates() -> Folder {
+    let folder = released();
+    let channels = folder.json("summarize monitored")["channels"].clone();
+    for card in 0..2 {
+        let uuid = &named(&channels, &format!("nvml{card}:power.draw.instant"))["device"];
+        let certificate =
+            folder.read("sensor.toml").replace("simulated = true", "simulated = false");
+        let host = certificate.lines().find(|line| line.starts_with("host =")).unwrap();
+        folder
+            .write(&format!("{card}.toml"), certificate.replace(host, &format!("device = {uuid}")));
+    }
+    folder
+}
+
+#[test]
+fn a_certified_sensor_is_summable_in_place_of_its_raw_readings() {
+    let folder = with_certificates();
+    let options = "--certificate 0.toml --certificate 1.toml";
+    folder.json(&format!("export monitored --out set --csv {options}"));
+    folder.json("verify set");
+    let totals = rows(&folder, "set/tables/totals", &["summable", "channel", "source"]);
+    assert_eq!(
+        Vec::from_iter(totals.iter().filter_map(|row| row.strip_prefix("true,"))),
+        ["nvml0:power.draw.instant,corrected sensor", "nvml1:power.draw.instant,corrected sensor"]
+    );
+    assert!(totals.contains(&"false,nvml0:power.draw.instant,raw sensor".to_owned()));
+    let gpus =
+        named(&folder.json(&format!("summarize monitored {options}"))["totals"], "gpus").clone();
+    assert_ne!(gpus["energy_j"], gpus["raw_energy_j"]);
+    for table in ["set/tables/calls", "set/tables/kernels"] {
+        let all = rows(&folder, table, &["summable", "source", "energy_j [J]"]);
+        let summable = all.iter().filter_map(|row| row.strip_prefix("true,corrected sensor,"));
+        assert_near(&gpus["energy_j"], summable.map(|it| it.parse::<f64>().unwrap()).sum(), 1e-6);
+    }
+}
+
+#[test]
+fn a_sum_with_one_raw_sensor_is_labelled_raw_and_joins_no_meter_in_a_model_table() {
+    let folder = with_certificates();
+    folder.json("export monitored --out set --csv --certificate 0.toml");
+    folder.json("verify set");
+    assert!(rows(&folder, "set/tables/calls", &["source"]).iter().all(|it| it == "raw sensor"));
+    let sensors = rows(&folder, "set/tables/sensors", &["kind", "channel", "source"]);
+    for row in [
+        "command,gpus,raw sensor",
+        "command,nvml0:power.draw.instant,corrected sensor",
+        "command,nvml1:power.draw.instant,raw sensor",
+    ] {
+        assert!(sensors.contains(&row.to_owned()), "{row} is not in {sensors:?}");
+    }
+    let exported = folder.json("export monitored capture --out both --csv");
+    assert!(list(&exported["diagnostics"]).iter().any(|it| it["code"] == "no_model_table"));
+    let mut sources = rows(&folder, "both/tables/kernels", &["capture", "source"]);
+    sources.dedup();
+    assert_eq!(sources, ["capture,meter", "monitored,raw sensor"]);
+}
+
+#[test]
+fn the_columns_keep_the_places_that_scripts_know() {
+    let folder = released();
+    folder.json("analyze monitored --csv kernels.csv --calls-csv calls.csv");
+    folder.json("summarize monitored --csv summary.csv");
+    folder.json("export monitored --out set --csv");
+    for (file, headings) in HEADINGS {
+        let text = folder.read(file);
+        assert!(text.starts_with(headings), "{file}: {:?}", text.lines().next());
+    }
 }

@@ -6,11 +6,10 @@ use toml_edit::{DocumentMut, value};
 
 use super::Listed;
 use crate::bench::Bench;
-use crate::calibration::{Certificate, CertifiedChannel};
-use crate::jobs::steady::Level;
+use crate::calibration::{Certificate, CertifiedChannel, Level};
 use crate::jobs::{Error, Result};
+use crate::signal::Diagnostics;
 use crate::signal::strict_toml::Document;
-use crate::signal::{Code, Diagnostics};
 use crate::store::{ChangeLock, write_file};
 
 pub(super) struct Files {
@@ -55,48 +54,14 @@ impl Files {
         })
     }
 
-    /// The channel's place in the certificate. What that held of another probe or range is dropped.
     pub fn entry(
         &mut self,
         listed: &Listed<'_>,
         level: &Level,
         diagnostics: &mut Diagnostics,
     ) -> Result<&mut CertifiedChannel> {
-        let Certificate { simulated, channels, .. } = &mut self.certificate;
-        if level.simulated && !*simulated && !channels.is_empty() {
-            return Err(Error::input(
-                "the certificate is of real instruments, and this reading is simulated",
-                "give the virtual bench a file of its own",
-            ));
-        }
-        *simulated |= level.simulated;
-        let wire = listed.instrument.wire_at(listed.input).cloned().unwrap_or_default();
-        let fresh = CertifiedChannel {
-            instrument: level.instrument.clone(),
-            input: level.input,
-            unit: level.unit().to_owned(),
-            nominal_sensitivity: 1.0 / (level.nominal.slope.abs() * wire.turns),
-            nominal_zero: level.nominal.invert(0.0) + 0.0,
-            identity: wire.identity(&level.identity),
-            ..CertifiedChannel::default()
-        };
-        let position = self.certificate.position(&level.instrument, level.input, level.unit());
-        let channels = &mut self.certificate.channels;
-        let position = position.unwrap_or_else(|| {
-            channels.push(fresh.clone());
-            channels.len() - 1
-        });
-        if let Some(difference) = channels[position].identity.difference(&fresh.identity) {
-            diagnostics.add(
-                Code::CertificateUnused,
-                format!(
-                    "the calibration of {} begins anew: it was for {difference}",
-                    level.address()
-                ),
-            );
-            channels[position] = fresh;
-        }
-        Ok(&mut channels[position])
+        let wire = listed.wire();
+        self.certificate.entry(level, wire.identity(&level.identity), wire.turns, diagnostics)
     }
 
     pub fn set_reversed(&mut self, listed: &Listed<'_>, reversed: bool) {

@@ -9,70 +9,17 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-pub use self::point::{Known, ProbePoint, probe_point};
-pub use self::response::{ChannelResponse, probe_response};
+pub use self::point::{ProbePoint, probe_point};
+pub use self::response::probe_response;
 pub use self::zero::{ProbeZero, probe_polarity, probe_zero};
 use super::assembly::foresee;
 use super::{CertifiedChannel, Error, Result, ZeroDrift};
-use crate::bench::{Bench, Instrument};
-use crate::signal::numbers::quantity;
+use crate::bench::{Bench, Instrument, Wiring};
+use crate::calibration::{ChannelResponse, ProbeState, next_step};
 use crate::signal::{Channel, Diagnostics, nearest};
 
 /// How long each reading lasts, unless the user says otherwise.
 const USUAL_SECONDS: f64 = 2.0;
-
-/// One channel, and how far it is calibrated.
-#[derive(Debug, Clone, Serialize)]
-#[non_exhaustive]
-pub struct ProbeState {
-    /// `INSTRUMENT:CHANNEL`.
-    pub channel: String,
-    /// `A`, `V` or `W`.
-    pub unit: String,
-    /// Its probe's model, or its meter's.
-    pub model: String,
-    /// What it would read at zero without the certificate.
-    pub zero: Option<f64>,
-    /// The share by which it would read too much without the certificate.
-    pub gain_error: Option<f64>,
-    /// Whether its calibration of gain is past its date.
-    pub expired: bool,
-    /// What the certificate holds of it, where that is for this probe and range.
-    pub certified: Option<CertifiedChannel>,
-}
-
-impl ProbeState {
-    #[doc(hidden)]
-    pub const HEADINGS: [&str; 8] =
-        ["channel", "model", "zero", "gain", "points", "valid until", "polarity", "bandwidth"];
-
-    /// As the command line and the app list it.
-    #[doc(hidden)]
-    pub fn cells(&self) -> [String; 8] {
-        let certified = self.certified.as_ref();
-        let (gain, response) = (
-            certified.and_then(|it| it.gain.as_ref()),
-            certified.and_then(|it| it.response.as_ref()),
-        );
-        let cells = [
-            Some(self.channel.clone()),
-            Some(self.model.clone()),
-            self.zero.map(|zero| quantity(zero, &self.unit)),
-            self.gain_error.map(|error| format!("{:+.3}%", 100.0 * error)),
-            gain.map(|gain| gain.points.len().to_string()),
-            gain.map(|gain| {
-                format!(
-                    "{}{}",
-                    if self.expired { "EXPIRED " } else { "" },
-                    gain.valid_until.strftime("%F")
-                )
-            }),
-            certified.and_then(|it| it.polarity_date).map(|_| "checked".to_owned()),
-            response.map(|it| quantity(it.bandwidth_hz, "Hz")),
-        ];
-        cells.map(|cell| cell.unwrap_or_else(|| "-".to_owned()))
-    }
-}
 
 /// What a step found, and the bench's calibration after it.
 #[derive(Debug, Clone, Default, Serialize)]
@@ -109,6 +56,10 @@ struct Listed<'a> {
 impl Listed<'_> {
     fn address(&self) -> String {
         format!("{}:{}", self.instrument.name, self.channel.name)
+    }
+
+    fn wire(&self) -> Wiring {
+        self.instrument.wire_at(self.input).cloned().unwrap_or_default()
     }
 
     fn unit(&self) -> &str {
@@ -154,7 +105,7 @@ fn find<'a>(all: &[Listed<'a>], name: &str) -> Result<Listed<'a>> {
 }
 
 fn state(bench: &Bench, it: &Listed<'_>) -> ProbeState {
-    let wire = it.instrument.wire_at(it.input).cloned().unwrap_or_default();
+    let wire = it.wire();
     let certified = bench.certificate.as_ref().and_then(|(_, all)| {
         Some(&all.channels[all.position(&it.instrument.name, it.input, it.unit())?])
     });
@@ -174,28 +125,6 @@ fn state(bench: &Bench, it: &Listed<'_>) -> ProbeState {
         gain_error: certified.and_then(CertifiedChannel::gain_error),
         expired: gain.is_some_and(|gain| gain.valid_until < jiff::Timestamp::now()),
         certified: certified.cloned(),
-    }
-}
-
-fn next_step(channels: &[ProbeState]) -> String {
-    let currents = || channels.iter().filter(|it| it.unit == "A");
-    let lacks = |has: fn(&CertifiedChannel) -> bool| {
-        currents().any(|it| !it.certified.as_ref().is_some_and(has))
-    };
-    if currents().any(|it| it.zero.is_none()) {
-        "`probe zero`, with the target switched off or no wire in the jaws".to_owned()
-    } else if let Some(ProbeState { channel, .. }) =
-        channels.iter().find(|it| it.gain_error.is_none() || it.expired)
-    {
-        format!("`probe point {channel}`, with a known value on it or a better meter beside it")
-    } else if lacks(|it| it.polarity_date.is_some()) {
-        "`probe polarity`, with the probes in place and the target on".to_owned()
-    } else if currents().all(|it| it.certified.as_ref().is_some_and(|it| it.response.is_none()))
-        && currents().count() > 0
-    {
-        "a run, and then `probe response` on its capture".to_owned()
-    } else {
-        "a run, and then `probe zero --capture` to bound the drift".to_owned()
     }
 }
 

@@ -5,34 +5,12 @@ use std::path::PathBuf;
 use super::files::Files;
 use super::zero::read;
 use super::{Listed, Probes, USUAL_SECONDS, find, list, report};
-use crate::analysis::power::SWITCH_REMEDY;
 use crate::bench::Bench;
 use crate::bench::emulated::{Applied, Moment, Scene};
-use crate::calibration::{CertifiedChannel, Gain, Point, Reference};
+use crate::calibration::{Known, Reference};
 use crate::jobs::{Control, Error, Result};
-use crate::signal::numbers::quantity;
-use crate::signal::{Code, Diagnostics, Effect, ErrorTerm};
+use crate::signal::{Code, Diagnostics};
 use crate::simulation::Rig;
-
-/// No working probe is further from its nominal sensitivity.
-const MAX_GAIN_ERROR: f64 = 0.25;
-
-/// Where the true value comes from.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub enum Known {
-    /// A source that is set to it, or a meter that the user reads.
-    Value {
-        /// In amperes, volts or watts, and not multiplied by the turns.
-        value: f64,
-        /// The share by which it may be wrong. Without it, that is listed as unknown.
-        limit: Option<f64>,
-        /// The source's or meter's name. Channels that name the same one share its error.
-        reference: String,
-    },
-    /// Another of the bench's channels, which measures the same at the same time.
-    Channel(String),
-}
 
 /// What [`probe_point`] calibrates, and against what.
 #[derive(Debug, Clone)]
@@ -75,31 +53,20 @@ impl ProbePoint {
     }
 
     fn reference(&self, listed: &Listed<'_>, better: Option<&Listed<'_>>) -> Result<Reference> {
-        let wire = listed.instrument.wire_at(listed.input).cloned().unwrap_or_default();
+        let wire = listed.wire();
         let turns = self.turns.map_or(wire.turns, f64::from);
         let is_clamp = listed.unit() == "A" && wire.probe.is_some_and(|probe| !probe.shunt);
-        let refusal = match &self.known {
-            _ if turns < 1.0 || (turns != wire.turns && !is_clamp) => {
-                Some(("only a clamp has turns, and at least one".to_owned(), "leave them out"))
-            }
-            Known::Value { value, .. } if !value.is_normal() => {
-                Some((format!("the known value cannot be {value}"), "`probe zero` takes the zero"))
-            }
-            Known::Value { limit: Some(limit), .. } if !(0.0..=0.05).contains(limit) => Some((
-                format!("a reference that is {}% off calibrates nothing", 100.0 * limit),
-                "give its limit as a share: 0.1% is 0.001",
-            )),
-            _ => better
-                .filter(|it| it.unit() != listed.unit() || it.address() == listed.address())
-                .map(|it| {
-                    (
-                        format!("{} cannot be the reference of {}", it.address(), listed.address()),
-                        "name another channel of the same unit, with its instrument",
-                    )
-                }),
-        };
-        refusal.map_or(Ok(()), |(cause, remedy)| Err(Error::input(cause, remedy)))?;
-        let mut reference = Reference {
+        if turns < 1.0 || (turns != wire.turns && !is_clamp) {
+            return Err(Error::input("only a clamp has turns, and at least one", "leave them out"));
+        } else if let Some(it) =
+            better.filter(|it| it.unit() != listed.unit() || it.address() == listed.address())
+        {
+            return Err(Error::input(
+                format!("{} cannot be the reference of {}", it.address(), listed.address()),
+                "name another channel of the same unit, with its instrument",
+            ));
+        }
+        let reference = Reference {
             turns,
             placed_on: (self.in_place || better.is_some()).then(|| listed.channel.name.clone()),
             temperature_c: self.temperature_c,
@@ -107,42 +74,8 @@ impl ProbePoint {
             name: better.map(Listed::address).unwrap_or_default(),
             ..Reference::default()
         };
-        if let Known::Value { limit, reference: name, .. } = &self.known {
-            (reference.name, reference.limit) = (name.clone(), *limit);
-            let shared_by = Some(format!("{name} ({})", listed.unit()));
-            reference.errors.extend(limit.map(|limit| ErrorTerm {
-                shared_by,
-                ..ErrorTerm::within("reference's gain", Effect::Gain, limit, true)
-            }));
-            reference
-                .unknown_errors
-                .extend(limit.is_none().then(|| "the calibration's reference".to_owned()));
-        }
-        Ok(reference)
+        reference.of_typed(&self.known, listed.unit())
     }
-}
-
-/// `known` is times the turns.
-fn check_nominal(
-    certified: &CertifiedChannel,
-    output: f64,
-    known: f64,
-    address: &str,
-) -> Result<()> {
-    let zero_output = certified.zero_output();
-    let seen = (output - zero_output.unwrap_or(certified.nominal_zero)).abs()
-        / certified.nominal_sensitivity;
-    let (ratio, slack) = (seen / known, if zero_output.is_some() { 0.0 } else { 0.3 });
-    if (seen - known).abs() <= MAX_GAIN_ERROR * known + slack {
-        return Ok(());
-    }
-    let is_near = |other: f64| (ratio / other - 1.0).abs() < 0.1;
-    let remedy = match () {
-        () if is_near(10.0) || is_near(0.1) => format!("{SWITCH_REMEDY}, and the turns"),
-        () if ratio < 0.05 => "switch the probe on, and close its jaw round one wire".to_owned(),
-        () => "check the known value, its unit, and the turns".to_owned(),
-    };
-    Err(Error::input(format!("{address} reads {ratio:.2} times the known value"), remedy))
 }
 
 /// Reads a channel while its true value is known, and fits its gain and offset to the points so
@@ -204,81 +137,15 @@ pub fn probe_point(request: &ProbePoint, control: &Control) -> Result<Probes> {
         control,
     )?;
     let (level, certified) = (&levels[0], files.entry(&listed, &levels[0], &mut diagnostics)?);
-    level.value()?;
-    let (known, known_stderr) = match (&request.known, levels.last()) {
+    let known = match (&request.known, levels.last().unwrap_or(level)) {
         (Known::Value { value, .. }, _) => (*value, 0.0),
         (_, better) => {
-            let better = better.unwrap_or(level);
-            // A channel that the runs use too must meet its own errors again, under their own
-            // names.
-            let inherited = |term: &ErrorTerm| ErrorTerm {
-                source: format!(
-                    "{}{}",
-                    if is_dedicated { "reference's " } else { "" },
-                    term.source
-                ),
-                shared_by: term.shared_by.clone().or(Some(if is_dedicated {
-                    better.address()
-                } else {
-                    better.channel.name.clone()
-                })),
-                ..term.clone()
-            };
-            reference.errors = better.channel.errors.iter().map(inherited).collect();
-            reference.unknown_errors = better
-                .channel
-                .unknown_errors
-                .iter()
-                .map(|source| format!("the reference's {source}"))
-                .collect();
+            reference.inherit(better, is_dedicated);
             better.value()?
         }
     };
-    let (zero_output, known_in_jaw) =
-        (certified.zero_output().unwrap_or(certified.nominal_zero), known.abs() * reference.turns);
-    if known.abs() < 20.0 * known_stderr || known == 0.0 {
-        return Err(Error::input(
-            format!(
-                "the reference reads {}, too little or too unsteady",
-                quantity(known, level.unit())
-            ),
-            "hold a larger load steady, or read for longer",
-        ));
-    }
-    check_nominal(certified, level.output, known_in_jaw, &level.address())?;
-    let stderr = level.stderr.hypot(known_stderr * reference.turns * certified.nominal_sensitivity);
-    let mut points = Gain::earlier_points(
-        certified.gain.as_ref().filter(|_| !request.restart),
-        certified.zero.as_ref(),
-        &reference,
-    )?;
-    points.push(Point {
-        known: known_in_jaw.copysign(level.output - zero_output),
-        output: level.output,
-        stderr,
-    });
-    let gain = Gain::fit(
-        points,
-        certified.zero.as_ref().map_or((certified.nominal_zero, true), |zero| (zero.output, false)),
-        &reference,
-    );
-    let error = gain.sensitivity / certified.nominal_sensitivity - 1.0;
-    if !(-MAX_GAIN_ERROR..=MAX_GAIN_ERROR).contains(&error) {
-        let cause = format!(
-            "with the earlier points, {} would be {:.0}% off its nominal gain",
-            level.address(),
-            100.0 * error
-        );
-        return Err(Error::input(cause, "zero it, and begin again with --restart"));
-    }
-    step.found.push(format!(
-        "{} at {}: {} point(s) give a gain {:+.3}% from the nominal",
-        level.address(),
-        quantity(known, level.unit()),
-        gain.points.len(),
-        100.0 * error
-    ));
-    (certified.gain, step.simulated) = (Some(gain), level.simulated);
+    step.found.push(certified.add_point(level, known, &reference, request.restart)?);
+    step.simulated = level.simulated;
     files.save(&mut step.found)?;
     report(&request.bench, step, diagnostics)
 }

@@ -1,9 +1,6 @@
 //! Each current's delay and bandwidth, from the markers of a capture.
 
-use std::f64::consts::TAU;
 use std::path::Path;
-
-use serde::Serialize;
 
 use super::files::Files;
 use super::{Probes, list, report};
@@ -12,25 +9,10 @@ use crate::analysis::pipeline::analyze::analyze;
 use crate::analysis::power::{Power, Rail, Voltage};
 use crate::analysis::trace::Trace;
 use crate::bench::Bench;
-use crate::calibration::{self, Response};
+use crate::calibration::ChannelResponse;
 use crate::jobs::{AlignOn, Analyze, Control, Error, Result};
-use crate::signal::numbers::quantity;
 use crate::signal::{Code, Diagnostics, Source};
 use crate::store::Capture;
-
-/// How one channel follows a marker's edges.
-#[derive(Debug, Clone, Serialize)]
-#[non_exhaustive]
-pub struct ChannelResponse {
-    /// `STREAM:CHANNEL`.
-    pub channel: String,
-    /// Its delay and bandwidth.
-    #[serde(flatten)]
-    pub response: Response,
-    /// False where the edges are faster than the samples show, so that the bandwidth is a lower
-    /// bound.
-    pub resolved: bool,
-}
 
 fn of_stream(
     capture: &Capture,
@@ -58,20 +40,8 @@ fn of_stream(
             .max_by(|a, b| (a.end_s - a.start_s).total_cmp(&(b.end_s - b.start_s)));
         let Some(trace) = longest else { continue };
         match response(&trace, &Timeline::new(&events), &starts_s, control)? {
-            Some((delay_s, time_constant_s)) => {
-                let (bandwidth_hz, nyquist_hz) =
-                    (1.0 / (TAU * time_constant_s), 0.5 / trace.resolution_s);
-                let response = Response {
-                    date: calibration::now(),
-                    delay_s,
-                    time_constant_s,
-                    bandwidth_hz: bandwidth_hz.min(nyquist_hz),
-                };
-                found.push(ChannelResponse {
-                    channel: address,
-                    response,
-                    resolved: bandwidth_hz < nyquist_hz,
-                });
+            Some(fitted_s) => {
+                found.push(ChannelResponse::new(address, fitted_s, trace.resolution_s))
             }
             None => diagnostics.add(
                 Code::MarkersMissing,
@@ -79,8 +49,7 @@ fn of_stream(
             ),
         }
     }
-    let earliest_s = found.iter().map(|it| it.response.delay_s).fold(f64::INFINITY, f64::min);
-    found.iter_mut().for_each(|it| it.response.delay_s -= earliest_s);
+    ChannelResponse::count_from_earliest(&mut found);
     Ok(found)
 }
 
@@ -105,15 +74,7 @@ pub fn probe_response(
             "use a capture from `run`, with a DAQ or an inline meter",
         ));
     }
-    let words = |ChannelResponse { channel, response, resolved }: &ChannelResponse| {
-        let bound = if *resolved { "" } else { " or more" };
-        format!(
-            "{channel} is {} late, with {:.2} kHz{bound} for probe and supply together",
-            quantity(response.delay_s, "s"),
-            response.bandwidth_hz / 1e3
-        )
-    };
-    step.found = step.responses.iter().map(words).collect();
+    step.found = step.responses.iter().map(ChannelResponse::in_words).collect();
     let Some(path) = bench else {
         return Ok(Probes { warnings: diagnostics.warnings(), diagnostics, ..step });
     };

@@ -7,18 +7,15 @@ use super::{Listed, Probes, USUAL_SECONDS, find, list, report};
 use crate::analysis::power::{REVERSED_BELOW_A, UNPOWERED_BELOW_V};
 use crate::bench::emulated::{Applied, Moment, Scene};
 use crate::bench::{Bench, Instrument};
-use crate::calibration::{self, Drifts, Zero, ZeroDrift};
-use crate::jobs::steady::{self, Level};
-use crate::jobs::{Control, Error, Result};
+use crate::calibration::{self, Drifts, Level, ZeroDrift};
+use crate::jobs::{Control, Error, Result, steady};
 use crate::signal::numbers::quantity;
 use crate::signal::strict_toml::{FORMAT, to_text};
 use crate::signal::{Code, Diagnostics, Source};
 use crate::store::{Attachment, Capture};
 
-/// In amperes or volts, and for ten watts. A rail that is live reads more, and a probe's own knob
-/// trims to less.
-const MAX_ZERO: f64 = 0.5;
-const USUAL_ZERO: f64 = 0.1;
+/// A zero wanders from day to day, so a later one says little of a run.
+const MAX_HOURS_SINCE_RUN: i64 = 48;
 
 /// Which channels [`probe_zero`] zeroes.
 #[derive(Debug, Clone)]
@@ -73,31 +70,6 @@ pub(super) fn read(
         .collect())
 }
 
-fn check_zero(level: &Level, diagnostics: &mut Diagnostics) -> Result<String> {
-    let (_, stderr) = level.value()?;
-    let value = level.nominal.apply(level.output);
-    let finding = format!(
-        "{} reads {} ± {}",
-        level.address(),
-        quantity(value, level.unit()),
-        quantity(2.0 * stderr, level.unit())
-    );
-    let size = value.abs() / if level.unit() == "W" { 10.0 } else { 1.0 };
-    if size > MAX_ZERO {
-        return Err(Error::input(
-            format!("{finding}, which is no zero"),
-            "switch the target off or take the wire out of the jaw, and trim the probe's own knob \
-             first",
-        ));
-    } else if size > USUAL_ZERO {
-        diagnostics.add(
-            Code::CalibrationStep,
-            format!("{finding}; if a current was flowing, this zero is wrong"),
-        );
-    }
-    Ok(finding)
-}
-
 fn bound_drift(
     path: &Path,
     levels: &[Level],
@@ -107,42 +79,13 @@ fn bound_drift(
     let mut all: Drifts = capture
         .attachment(Attachment::ZeroDrift)?
         .map_or_else(|| Ok(Drifts::default()), |it| it.parse())?;
-    let mut drifts = Vec::new();
-    for level in levels {
-        let stream =
-            &capture.contents().streams[capture.contents().find_stream(&level.instrument)?];
-        let is_same = level.identity.starts_with(&stream.origin)
-            && level.simulated <= capture.contents().simulated;
-        let number = stream
-            .channels
-            .iter()
-            .position(|it| it.name == level.channel.name)
-            .filter(|_| is_same)
-            .ok_or_else(|| {
-                Error::input(
-                    format!(
-                        "the capture does not have {} from {}",
-                        level.address(),
-                        level.identity
-                    ),
-                    "use the bench that made it",
-                )
-            })?;
-        let to_unit = stream.segments[0].scales[number].to_unit;
-        drifts.push(ZeroDrift {
-            channel: level.address(),
-            date: calibration::now(),
-            change: to_unit.apply(level.output),
-            stderr: level.stderr * to_unit.slope.abs(),
-        });
-    }
-    // A second look never narrows a bound.
-    all.channels.extend(drifts.clone());
-    all.channels
-        .sort_by(|a, b| a.channel.cmp(&b.channel).then(b.change.abs().total_cmp(&a.change.abs())));
-    all.channels.dedup_by(|a, b| a.channel == b.channel);
+    let drift = |level| ZeroDrift::of(level, capture.contents());
+    let drifts = levels.iter().map(drift).collect::<Result<Vec<_>>>()?;
+    all.add(&drifts);
     let began = capture.manifest().created_utc.parse::<jiff::Timestamp>();
-    if began.is_ok_and(|began| calibration::now().duration_since(began).as_hours() > 48) {
+    if began.is_ok_and(|began| {
+        calibration::now().duration_since(began).as_hours() > MAX_HOURS_SINCE_RUN
+    }) {
         diagnostics.add(
             Code::CalibrationStep,
             "the capture is days old, so this says little of the drift during its run",
@@ -181,17 +124,13 @@ pub fn probe_zero(request: &ProbeZero, control: &Control) -> Result<Probes> {
     };
     let levels = read(&bench, &wanted, scene, request.seconds, &mut diagnostics, control)?;
     step.found =
-        levels.iter().map(|level| check_zero(level, &mut diagnostics)).collect::<Result<_>>()?;
+        levels.iter().map(|level| level.check_zero(&mut diagnostics)).collect::<Result<_>>()?;
     step.simulated = levels.iter().any(|level| level.simulated);
     if let Some(mut files) = files {
         for (listed, level) in wanted.iter().zip(&levels) {
-            let zero = Zero {
-                date: calibration::now(),
-                temperature_c: request.temperature_c,
-                output: level.output,
-                stderr: level.stderr,
-            };
-            files.entry(listed, level, &mut diagnostics)?.set_zero(zero);
+            files
+                .entry(listed, level, &mut diagnostics)?
+                .set_zero(level.as_zero(request.temperature_c));
         }
         files.save(&mut step.found)?;
     } else if let Some(capture) = &request.capture {
@@ -224,24 +163,15 @@ pub fn probe_polarity(path: impl AsRef<Path>, control: &Control) -> Result<Probe
         control,
     )?;
     for (listed, level) in wanted.iter().zip(&levels) {
-        let (value, least) = (
-            level.to_unit.apply(level.output),
-            if level.unit() == "A" { -REVERSED_BELOW_A } else { UNPOWERED_BELOW_V },
-        );
-        let reading = format!("{} reads {}", level.address(), quantity(value, level.unit()));
-        if value.abs() < least || value.is_nan() {
-            diagnostics.add(
-                Code::CalibrationStep,
-                format!("{reading}, too little to show its polarity; put a load on that rail"),
-            );
-            continue;
-        }
+        let least = if level.unit() == "A" { -REVERSED_BELOW_A } else { UNPOWERED_BELOW_V };
+        let Some(is_backwards) = level.is_backwards(least, &mut diagnostics) else { continue };
+        let reading = level.in_words();
         files.entry(listed, level, &mut diagnostics)?.polarity_date = Some(calibration::now());
         let reversed = listed.instrument.wire_at(listed.input).is_some_and(|wire| !wire.reversed);
-        if value < 0.0 {
+        if is_backwards {
             files.set_reversed(listed, reversed);
         }
-        step.found.push(if value < 0.0 {
+        step.found.push(if is_backwards {
             format!("{reading}, so it now has `reversed = {reversed}`")
         } else {
             format!("{reading}, the right way round")

@@ -8,7 +8,7 @@ use super::table_writer::cell_text;
 use crate::signal::Result;
 use crate::store::ParquetFile;
 
-/// Far above the rounding of another processor, and far below any uncertainty.
+/// Far above the rounding of another CPU, and far below any uncertainty.
 const TOLERANCE: f64 = 1e-6;
 
 fn agree(stored: &dyn Array, row: usize, fresh: &dyn Array, fresh_row: usize, floor: f64) -> bool {

@@ -3,13 +3,13 @@
 use egui::{CentralPanel, Ui};
 use wattbench::jobs::{AlignOn, Analysis};
 use wattbench::view::chart::usual::{self, noun};
-use wattbench::view::numbers::{quantity, with_u95};
+use wattbench::view::numbers::quantity;
 use wattbench::view::{Evidence, Overlay};
 
 use super::analysing;
 use crate::capture::{Findings, Opened};
 use crate::plot::{self, Chart, Figure};
-use crate::widgets::{self, counted};
+use crate::widgets;
 use crate::workspace::{Action, Workspace};
 
 #[derive(Default)]
@@ -40,26 +40,12 @@ fn figures(evidence: &Evidence, overlay: usize) -> [Result<Figure, &'static str>
 }
 
 fn show_clock(ui: &mut Ui, analysis: &Analysis) {
-    let (markers, clock) = (&analysis.markers, &analysis.clock);
-    ui.strong(match clock.aligned_on {
-        AlignOn::Markers => {
-            format!("{} of {} markers found", markers.found, markers.expected - markers.too_brief)
-        }
-        _ => format!("Aligned on {}", counted(clock.points as u64, "kernel start")),
-    });
-    let facts = [
-        ("offset", Some(with_u95(Some(clock.offset_s), Some(clock.offset_u95_s), 1.0) + " s")),
-        (
-            "drift",
-            clock.drift_ppm.map(|_| with_u95(clock.drift_ppm, clock.drift_u95_ppm, 1.0) + " ppm"),
-        ),
-        ("residual", clock.residual_s.map(|residual_s| quantity(residual_s, "s"))),
-        ("lag", Some(quantity(clock.time_constant_s, "s"))),
-    ];
-    for (name, value) in facts {
+    let facts = analysis.alignment_facts();
+    ui.strong(format!("Aligned on {}", facts[0].1));
+    for (name, value) in &facts[1..] {
         ui.separator();
-        ui.weak(name);
-        ui.label(value.as_deref().unwrap_or("not known"));
+        ui.weak(*name);
+        ui.label(value);
     }
 }
 

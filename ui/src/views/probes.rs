@@ -204,7 +204,7 @@ impl ProbesView {
                 asked = step;
             }
         };
-        Grid::new("sitting").show(ui, |ui| {
+        Grid::new("reading").show(ui, |ui| {
             labelled(ui, "Temperature [°C]", &mut self.temperature, "not noted", 110.0)
         });
         widgets::section(ui, "1. Zero");

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use egui::{CentralPanel, Context, Grid, Panel, Ui};
-use wattbench::jobs::{self, CardShare, Efficiency, Result, Scope, Wall, WallSource, WallStep};
+use wattbench::jobs::{self, CardShare, Efficiency, Result, Wall, WallSource, WallStep};
 use wattbench::view::input_error;
 use wattbench::view::numbers::with_u95;
 
@@ -142,21 +142,8 @@ impl WallView {
         let Some(wall) = self.result.value() else {
             return widgets::hint(ui, "It appears here as the readings come in.");
         };
-        let row = |it: &CardShare| {
-            let place = if it.scope == Scope::Wall {
-                "at the wall, with the supply's losses"
-            } else {
-                "at the card"
-            };
-            it.row(place)
-        };
         ui.add_space(8.0);
-        widgets::grid(
-            ui,
-            "card",
-            &["", "idle [W]", "runtime [W]", "both [W]"],
-            wall.results.iter().map(row),
-        );
+        widgets::grid(ui, "card", &CardShare::HEADINGS, wall.results.iter().map(CardShare::cells));
         widgets::hint(
             ui,
             "Idle is Pa − Pc, and runtime is Pb − Pd − (Pa − Pc). ± is a 95% interval.",

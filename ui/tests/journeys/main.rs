@@ -6,6 +6,7 @@ mod calibration;
 mod captures;
 mod failures;
 mod models;
+mod results;
 mod runs;
 mod user;
 
@@ -27,6 +28,8 @@ fn main() {
         runs::a_cancelled_run_leaves_a_valid_capture,
         runs::closing_during_a_recording_asks_first,
         runs::a_monitored_command_has_its_status_and_trace,
+        results::a_capture_without_events_is_one_call,
+        results::a_monitored_region_lists_each_occurrence,
         benches::a_reversed_clamp_shows_before_a_run_and_edits_keep_comments,
         benches::a_bench_is_set_up_from_nothing,
         benches::a_file_that_another_program_changed_is_not_overwritten_unasked,

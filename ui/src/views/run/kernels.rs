@@ -9,7 +9,7 @@ use crate::widgets;
 
 const TYPES: [&str; 12] =
     ["f32", "f64", "f16", "bf16", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64"];
-const SUITE_PARAMETERS: [(&str, &str); 2] = [("blocks", "four a processor"), ("threads", "256")];
+const SUITE_PARAMETERS: [(&str, &str); 2] = [("blocks", "four an SM"), ("threads", "256")];
 
 fn show_suite(ui: &mut Ui, form: &mut Form, place: &Place) {
     let (kernels, name) = (jobs::suite().kernels, form.text(place).unwrap_or_default());
