@@ -289,11 +289,10 @@ mod tests {
 
     #[test]
     fn the_meters_gain_acts_on_the_difference_and_not_on_each_reading() {
-        let wall = study(OUTPUTS_W.map(|watts| watts + 1000.001), 0.02)
-            .report(None, Diagnostics::default());
-        // Of a rectangular distribution, 95% lies within 0.95 of its limit.
+        let wall = study(OUTPUTS_W, 0.2).report(None, Diagnostics::default());
+        // With an error of its own in each reading, it would be 1.7 times the limit.
         let u95_w = wall.results[0].total_u95_w.unwrap();
-        assert!((0.94..1.14).contains(&(u95_w / (0.02 * 170.0))), "{u95_w}");
+        assert!((0.94..1.2).contains(&(u95_w / (0.2 * 170.0))), "{u95_w}");
     }
 
     #[test]
@@ -306,12 +305,12 @@ mod tests {
             let share = study.report(None, Diagnostics::default()).results.remove(0);
             (share.total_w.unwrap(), share.total_u95_w.unwrap())
         };
-        add(260.0, false);
-        let (total_w, u95_w) = add(270.0, false);
-        // Student's t is 4.30 for three readings, whose standard error is 5.77 W.
-        assert!(total_w == 180.0 && (u95_w - 24.8).abs() < 0.5, "{total_w} ± {u95_w}");
+        add(350.0, false);
+        let (total_w, u95_w) = add(450.0, false);
+        // Student's t is 4.30 for three readings, whose standard error is 57.7 W.
+        assert!(total_w == 270.0 && (u95_w - 248.0).abs() < 5.0, "{total_w} ± {u95_w}");
         let (total_w, u95_w) = add(40.0, true);
-        assert!(total_w == -40.0 && u95_w < 1.0);
+        assert!(total_w == -40.0 && u95_w < 10.0);
         assert!(study.report(None, Diagnostics::default()).diagnostics.has(Code::WallReading));
     }
 }

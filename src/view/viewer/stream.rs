@@ -9,6 +9,7 @@ use super::{Picture, Placing};
 use crate::analysis::power::{Power, Rail, Voltage};
 use crate::signal::{Result, Source, Storage, Stream, seconds_between};
 use crate::store::Capture;
+use crate::target::sensors::nvml::POWER_INSTANT;
 
 /// A view reads samples only while it has fewer than this many to a column.
 const CELL_ROWS: usize = 128;
@@ -26,6 +27,8 @@ pub struct Lane {
     pub is_derived: bool,
     /// Whether an analysis could take it as the power.
     pub is_power: bool,
+    /// Whether it is the quickest of a sensor's powers.
+    pub is_quick: bool,
     /// `None` where it is derived.
     channel: Option<usize>,
 }
@@ -113,6 +116,7 @@ impl StreamView {
             unit: Some("W".to_owned()),
             is_derived: true,
             is_power: true,
+            is_quick: false,
             channel: None,
         });
         let numeric = about.channels.iter().enumerate().filter(|it| it.1.storage != Storage::Text);
@@ -122,6 +126,7 @@ impl StreamView {
             unit: channel.unit.clone(),
             is_derived: false,
             is_power: about.is_power(number),
+            is_quick: about.is_power(number) && channel.name == POWER_INSTANT,
             channel: Some(number),
         });
         let lanes = derived.chain(stored).collect();

@@ -43,11 +43,10 @@ fn usual_lanes(outline: &Outline, count: usize) -> Vec<String> {
     for (number, stream) in outline.streams.iter().enumerate().filter(|it| it.1.samples > 0) {
         let (is_main, power) =
             (number == outline.main, stream.lanes.iter().position(|it| it.is_power));
-        let instant =
-            stream.lanes.iter().position(|it| it.is_power && it.name.ends_with("instant"));
+        let quickest = stream.lanes.iter().position(|it| it.is_quick);
         let is_comparable = is_main || stream.placing.basis != Basis::Unrelated;
         for (position, lane) in stream.lanes.iter().enumerate() {
-            match instant.or(power) == Some(position) {
+            match quickest.or(power) == Some(position) {
                 true if is_comparable => ranked.push(((0, !is_main), lane)),
                 false if is_main => ranked.push(((1, lane.unit.as_deref() == Some("V")), lane)),
                 _ => {}
