@@ -9,15 +9,14 @@ pub mod models;
 mod viewer;
 
 pub use crate::publish::circuit_picture::{RailPicture, circuit_pictures};
+pub use crate::publish::{chart, monitored, schema};
 pub use crate::signal::numbers;
 pub use viewer::{
     Band, Basis, Extremes, Lane, LaneBands, Outline, Picture, Placing, Request, StreamOutline,
     Viewer,
 };
 
-pub use crate::analysis::align::evidence::{
-    Evidence, Landmark, Mark, MarkKind, Overlay, Seen, StreamSync,
-};
+pub use crate::analysis::align::evidence::{Evidence, Mark, MarkKind, Overlay, StreamSync};
 pub use crate::analysis::density::Density;
 pub use crate::analysis::pipeline::analyze::inspect;
 pub use crate::analysis::sensor_fit::{Compared, SensorPicture};

@@ -43,11 +43,10 @@ fn usual_lanes(outline: &Outline, count: usize) -> Vec<String> {
     for (number, stream) in outline.streams.iter().enumerate().filter(|it| it.1.samples > 0) {
         let (is_main, power) =
             (number == outline.main, stream.lanes.iter().position(|it| it.is_power));
-        let instant =
-            stream.lanes.iter().position(|it| it.is_power && it.name.ends_with("instant"));
+        let quickest = stream.lanes.iter().position(|it| it.is_quick);
         let is_comparable = is_main || stream.placing.basis != Basis::Unrelated;
         for (position, lane) in stream.lanes.iter().enumerate() {
-            match instant.or(power) == Some(position) {
+            match quickest.or(power) == Some(position) {
                 true if is_comparable => ranked.push(((0, !is_main), lane)),
                 false if is_main => ranked.push(((1, lane.unit.as_deref() == Some("V")), lane)),
                 _ => {}
@@ -169,13 +168,13 @@ impl TraceView {
         ui.weak(format!("{} in view", quantity(width_s, "s")));
         if opened.analysis.is_running() {
             opened.analysis.show_progress(ui, "Cancel");
-        } else if let Some(error) = opened.analysis.error() {
+        } else if let Some(error) = opened.analysis.error().filter(|_| outline.has_events) {
             let text = format!("The events are not drawn: {}.", error.cause);
             ui.add(
                 egui::Label::new(egui::RichText::new(text).color(Palette::of(ui).problem))
                     .truncate(),
             );
-        } else if opened.refusal().is_some() && tracks(opened).is_empty() {
+        } else if outline.has_events && opened.refusal().is_some() && tracks(opened).is_empty() {
             ui.colored_label(
                 Palette::of(ui).problem,
                 "The events are not drawn; Alignment says why.",
