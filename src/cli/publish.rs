@@ -132,18 +132,32 @@ impl Report {
 #[derive(Debug, Args)]
 pub struct Compare {
     /// The baseline: a capture or dataset
-    before: PathBuf,
+    #[arg(required_unless_present = "befores")]
+    before: Option<PathBuf>,
     /// The run to judge
-    after: PathBuf,
-    /// Exit with 1 if an energy rose significantly by more than this, or cannot be compared
+    #[arg(required_unless_present = "afters")]
+    after: Option<PathBuf>,
+    /// Several runs of the baseline, in place of BEFORE
+    #[arg(long = "before", value_name = "RUN", num_args = 1.., conflicts_with = "before")]
+    befores: Vec<PathBuf>,
+    /// Several runs to judge, in place of AFTER
+    #[arg(long = "after", value_name = "RUN", num_args = 1.., conflicts_with = "after")]
+    afters: Vec<PathBuf>,
+    /// Exit with 1 if an energy rose by more than this or cannot be judged, or if a run failed
     #[arg(long, value_name = "PERCENT", value_parser = percent)]
     threshold: Option<f64>,
+    /// What two like runs agree within; four runs or more in all measure it [default: 2.5]
+    #[arg(long, value_name = "PERCENT", value_parser = percent)]
+    run_variation: Option<f64>,
     /// Compare the energies above idle
     #[arg(long)]
     above_idle: bool,
-    /// Take no error for shared, as after moving the clamps
+    /// Take no error for shared, as after moving the clamps or for logs of two meters
     #[arg(long)]
     independent: bool,
+    /// Take the meters and sensors for the same in all runs, whatever the captures record
+    #[arg(long, conflicts_with = "independent")]
+    same_devices: bool,
     /// Leave out the calls that ran before the power had settled
     #[arg(long)]
     settled_only: bool,
@@ -161,10 +175,16 @@ fn percent(text: &str) -> Result<f64, &'static str> {
 impl Compare {
     pub fn execute(self, control: &Control) -> Result<Comparison> {
         let mut request = jobs::Compare::default();
-        [request.before, request.after] =
-            [self.before, self.after].map(|it| self.analysing.request(it, self.settled_only));
-        (request.threshold_pct, request.above_idle, request.independent) =
-            (self.threshold, self.above_idle, self.independent);
+        let side = |one: Option<PathBuf>, several: Vec<PathBuf>| {
+            let mut runs = one.into_iter().chain(several);
+            let first = self.analysing.request(runs.next().unwrap_or_default(), self.settled_only);
+            (first, runs.collect())
+        };
+        (request.before, request.more_before) = side(self.before, self.befores);
+        (request.after, request.more_after) = side(self.after, self.afters);
+        (request.threshold_pct, request.run_variation_pct) = (self.threshold, self.run_variation);
+        (request.independent, request.same_devices) = (self.independent, self.same_devices);
+        request.above_idle = self.above_idle;
         jobs::compare(&request, control)
     }
 }

@@ -2,6 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+/// A share that is worked out from two counters may come out a little above one.
+const MAX_SHARE: f64 = 1.5;
+
 /// What a column is to a model.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -42,6 +45,13 @@ impl Input {
             _ => self.range[0] <= self.range[1],
         }
     }
+
+    /// Whether it is the share of the time that a unit is busy, as far as its values show.
+    pub fn is_utilisation(&self) -> bool {
+        let is_share = self.unit.as_deref().map_or(self.range[1] <= MAX_SHARE, |unit| unit == "%");
+        self.role == Role::Counter && is_share && self.range[0] >= 0.0
+    }
+
     /// Whether it counts per second, and so already grows with the clock.
     pub fn is_rate(&self) -> bool {
         self.unit.as_ref().map_or(self.range[1] > 1e3, |unit| unit.ends_with("/s") || unit == "Hz")

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::Row;
-use crate::analysis::stats::mean;
+use crate::analysis::stats::{known, mean, median};
 
 /// A row, with the power that was predicted for it.
 pub type Scored<'a> = (&'a Row, f64);
@@ -42,15 +42,34 @@ pub struct WorkloadErrors {
     pub errors: Errors,
 }
 
+fn has_both((row, watts): &Scored<'_>) -> bool {
+    row.power_w > 0.0 && watts.is_finite()
+}
+
+/// The rows that have both a power and a prediction.
+pub fn scored(rows: &[Row], powers_w: impl IntoIterator<Item = f64>) -> Vec<Scored<'_>> {
+    rows.iter().zip(powers_w).filter(has_both).collect()
+}
+
+/// The usual `u95` of the rows' own powers, where they have one.
+pub fn reference_u95_pct<'a>(rows: impl IntoIterator<Item = &'a Row>) -> Option<f64> {
+    known(median(rows.into_iter().map(|row| 100.0 * row.u95_w / row.power_w)))
+}
+
 fn grouped<'a>(scored: impl IntoIterator<Item = Scored<'a>>) -> BTreeMap<usize, Vec<Scored<'a>>> {
     let mut groups = BTreeMap::<usize, Vec<Scored<'a>>>::new();
-    for it in scored.into_iter().filter(|(row, watts)| row.power_w > 0.0 && watts.is_finite()) {
+    for it in scored.into_iter().filter(has_both) {
         groups.entry(it.0.workload).or_default().push(it);
     }
     groups
 }
 
 impl Errors {
+    /// Of the raw built-in sensor, where the rows have it.
+    pub(crate) fn of_sensor<'a>(rows: impl IntoIterator<Item = &'a Row>) -> Option<Self> {
+        Self::of(rows.into_iter().map(|row| (row, row.sensor_w)))
+    }
+
     /// `None` if no row has both powers.
     pub(crate) fn of<'a>(scored: impl IntoIterator<Item = Scored<'a>>) -> Option<Self> {
         let groups = grouped(scored);

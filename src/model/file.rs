@@ -32,6 +32,12 @@ pub struct Part {
     pub predictor: Predictor,
 }
 
+impl Part {
+    pub fn of<'a>(parts: &'a [Self], row: &Row) -> Option<&'a Self> {
+        parts.iter().find(|part| part.name == row.part)
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Model {
@@ -111,7 +117,7 @@ impl Model {
     }
 
     pub fn part_of(&self, row: &Row) -> Option<&Part> {
-        self.parts.iter().find(|it| it.name == row.part)
+        Part::of(&self.parts, row)
     }
 
     pub fn power_w(&self, row: &Row) -> f64 {

@@ -5,6 +5,7 @@ use nalgebra::{DMatrix, DVector};
 use super::Row;
 use super::term::Term;
 use crate::analysis::solver::Solution;
+use crate::analysis::stats::mean;
 
 /// A term of which less than this share is left beside the others follows from them.
 const COLLINEAR: f64 = 1e-10;
@@ -18,6 +19,9 @@ const ROUNDING_SHARE: f64 = 1e-12;
 
 /// Between standardised terms, a smaller coefficient than this is rounding.
 const MIN_EXPLAINING: f64 = 1e-6;
+
+/// A term seldom enters a non-negative fit twice, so this only stops a cycle of roundings.
+const MAX_ENTRIES_PER_TERM: usize = 3;
 
 /// The terms' values, standardised; then a column of ones, and the power.
 pub struct Design {
@@ -81,6 +85,56 @@ impl Design {
         solution.toggle(size - 1);
         solution.add_ridge(ridge);
         terms.into_iter().for_each(|term| solution.toggle(term));
+        solution
+    }
+
+    /// The Gram matrix with each term's coefficient penalised by a share of its squares. Terms with
+    /// the same number in `peers` take the mean of theirs, so that one which hardly varies cannot
+    /// get a huge coefficient for free.
+    pub fn with_ridge(&self, gram: &DMatrix<f64>, ridge: f64, peers: &[usize]) -> DMatrix<f64> {
+        let ones = self.terms.len();
+        let scale = |term: usize| self.standards[term].1;
+        let squares = |term: usize| {
+            let centred = gram[(term, term)] - gram[(term, ones)].powi(2) / gram[(ones, ones)];
+            centred.max(0.0) * scale(term).powi(2)
+        };
+        let varying = || (0..ones).filter(|&term| scale(term).is_finite());
+        let mut gram = gram.clone();
+        for term in varying() {
+            let alike =
+                Vec::from_iter(varying().filter(|&it| peers[it] == peers[term]).map(squares));
+            gram[(term, term)] += ridge * mean(&alike) / scale(term).powi(2);
+        }
+        gram
+    }
+
+    /// With no coefficient below zero but the constant's, by the active set of Lawson and Hanson.
+    pub fn solve_non_negative(&self, gram: &DMatrix<f64>) -> Solution {
+        let size = self.terms.len();
+        let (products, right) = (gram.view((0, 0), (size, size + 1)), gram.column(size + 1));
+        let mut solution = self.solve(gram, 0.0, []);
+        for _ in 0..MAX_ENTRIES_PER_TERM * size {
+            let mut feasible = solution.coefficients();
+            let slopes = right.rows(0, size) - products * &feasible;
+            let wanted = (0..size).filter(|&term| !solution.has(term) && slopes[term] > 0.0);
+            let gains = wanted.filter_map(|term| Some((term, solution.squares_toggled(term)?)));
+            let best = gains.min_by(|a, b| a.1.total_cmp(&b.1));
+            let Some((entering, _)) =
+                best.filter(|it| it.1 < (1.0 - COLLINEAR) * solution.squares())
+            else {
+                break;
+            };
+            solution.toggle(entering);
+            // On the way to the new fit, each coefficient that reaches zero leaves.
+            loop {
+                let target = solution.coefficients();
+                let negative = (0..size).filter(|&term| target[term] < 0.0);
+                let steps = negative.map(|it| (it, feasible[it] / (feasible[it] - target[it])));
+                let Some((leaving, step)) = steps.min_by(|a, b| a.1.total_cmp(&b.1)) else { break };
+                feasible += (target - &feasible) * step;
+                solution.toggle(leaving);
+            }
+        }
         solution
     }
 

@@ -5,6 +5,7 @@ mod clean;
 mod data;
 mod errors;
 mod file;
+mod fitted;
 mod forest;
 mod least_squares;
 mod linear;
@@ -20,8 +21,9 @@ mod train;
 
 pub use clean::prepare;
 pub use data::{Data, Input, Role, Row, is_like};
-pub use errors::{Errors, Scored, WorkloadErrors, by_workload};
+pub use errors::{Errors, Scored, WorkloadErrors, by_workload, reference_u95_pct, scored};
 pub use file::{Model, Part, Validation};
+pub use fitted::{Fitted, mape_of_constant_pct, mape_of_mlr_pct};
 pub use linear::{Linear, Statistics};
 pub use term::Predictor;
 pub use train::{Family, Recipe, Trained, held_out, predict_folds, shuffled, train};

@@ -2,9 +2,18 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Input;
 use super::forest::Forest;
 use super::network::Network;
+use super::{Input, Row};
+use crate::signal::Summary;
+
+/// Terms follow an input for this many times its training range beyond either end. A unit that the
+/// table hardly uses has a cost that is mostly noise, and a program that fills it would multiply it.
+const REACH: f64 = 1.0;
+
+/// A card draws little less than in its lightest workload, and its limit keeps it from drawing much
+/// more than in its heaviest.
+const POWER_FACTORS: [f64; 2] = [0.5, 1.5];
 
 /// A function of one input, which is given by its position.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -88,6 +97,50 @@ impl Term {
     }
 }
 
+/// The lowest and highest values that a model takes and gives.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Bounds {
+    inputs: Vec<[f64; 2]>,
+    power_w: [f64; 2],
+}
+
+/// A value that is not known stays so.
+fn within(value: f64, [low, high]: [f64; 2]) -> f64 {
+    if value.is_nan() { value } else { value.max(low).min(high) }
+}
+
+impl Bounds {
+    /// Some way beyond these rows, of which there is at least one.
+    pub fn around(rows: &[&Row]) -> Self {
+        let reach = std::env::var("Q").map_or(REACH, |it| it.parse().unwrap_or(REACH));
+        let of_input = |input: usize| {
+            let Summary { min, max, .. } = Summary::of(rows.iter().map(|row| row.values[input]));
+            [min - reach * (max - min), max + reach * (max - min)]
+        };
+        let Summary { min, max, .. } = Summary::of(rows.iter().map(|row| row.power_w));
+        Self {
+            inputs: (0..rows[0].values.len()).map(of_input).collect(),
+            power_w: [POWER_FACTORS[0] * min, POWER_FACTORS[1] * max],
+        }
+    }
+
+    pub fn values(&self, values: &[f64]) -> Vec<f64> {
+        let bounded = |(input, &value): (usize, &f64)| {
+            self.inputs.get(input).map_or(value, |&range| within(value, range))
+        };
+        values.iter().enumerate().map(bounded).collect()
+    }
+
+    pub fn power_w(&self, watts: f64) -> f64 {
+        within(watts, self.power_w)
+    }
+
+    fn is_sound(&self) -> bool {
+        self.inputs.iter().chain([&self.power_w]).all(|[low, high]| low <= high)
+    }
+}
+
 /// The sum of the terms and the network, times what the forest makes of it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -96,6 +149,8 @@ pub struct Predictor {
     pub terms: Vec<Term>,
     pub network: Option<Network>,
     pub forest: Option<Forest>,
+    /// Of the terms' inputs, and of the result.
+    pub bounds: Option<Bounds>,
 }
 
 impl Predictor {
@@ -104,9 +159,12 @@ impl Predictor {
     }
 
     pub fn power_w(&self, values: &[f64]) -> f64 {
-        let watts = self.terms.iter().map(|term| term.at(values)).sum::<f64>()
+        let bounded = self.bounds.as_ref().map(|bounds| bounds.values(values));
+        let of_terms = bounded.as_deref().unwrap_or(values);
+        let watts = self.terms.iter().map(|term| term.at(of_terms)).sum::<f64>()
             + self.network.as_ref().map_or(0.0, |it| it.power_w(values));
-        self.forest.as_ref().map_or(watts, |forest| forest.corrected_w(watts, values))
+        let watts = self.forest.as_ref().map_or(watts, |forest| forest.corrected_w(watts, values));
+        self.bounds.as_ref().map_or(watts, |bounds| bounds.power_w(watts))
     }
 
     /// The positions of the inputs that it reads, some of them many times.
@@ -121,5 +179,6 @@ impl Predictor {
             && self.terms.iter().all(|it| it.coefficient.is_finite())
             && self.network.as_ref().is_none_or(Network::is_sound)
             && self.forest.as_ref().is_none_or(Forest::is_sound)
+            && self.bounds.as_ref().is_none_or(Bounds::is_sound)
     }
 }

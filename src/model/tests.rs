@@ -1,9 +1,11 @@
 use super::forest::Forest;
+use super::least_squares::Design;
 use super::online::{Learner, Learning};
 use super::term::Term;
 use super::*;
 use crate::analysis::planted::{Noise, assert_near};
-use crate::signal::Control;
+use crate::signal::strict_toml::Document;
+use crate::signal::{Control, Diagnostics};
 
 /// Three counters from 0 to 1, in ten workloads.
 fn table(rows: usize, seed: u64, mut power_w: impl FnMut(&mut [f64], &mut Noise) -> f64) -> Data {
@@ -189,4 +191,139 @@ fn a_slow_late_sensor_teaches_the_power_of_a_single_sample() {
         }
     }
     assert!(estimates > 100 && learner.fits_s.len() == 1);
+}
+
+fn state(name: &str, unit: &str, role: Role) -> Input {
+    Input { name: name.into(), unit: Some(unit.into()), role, range: [0.0; 2] }
+}
+
+#[test]
+fn vf_recovers_the_costs_of_events_of_the_clock_and_of_leakage() {
+    let mut data = table(40, 15, |values, _| {
+        let [rate, volts, hertz] = [2e9 * values[0], 0.8 + 0.4 * values[1], 5e8 + 1e9 * values[2]];
+        values.copy_from_slice(&[rate, volts, hertz]);
+        volts * volts * (3e-9 * rate + 2e-9 * hertz) + 1.5 * volts + 0.7
+    });
+    data.inputs = vec![
+        state("a", "1/s", Role::Counter),
+        state("voltage", "V", Role::Voltage),
+        state("frequency", "Hz", Role::Frequency),
+    ];
+    let predictor = trained(&Recipe::new(Family::Vf), &data);
+    for (name, planted) in [("a*V^2", 3e-9), ("V^2*f", 2e-9), ("V", 1.5), ("constant", 0.7)] {
+        assert_near(coefficient(&predictor, name).unwrap(), planted, 1e-7 * planted);
+    }
+}
+
+#[test]
+fn flops_recovers_the_group_and_the_cost_of_its_idle_threads() {
+    let mut data = table(40, 16, |values, _| {
+        let (rate, threads) = (1e11 * values[0], (1.0 + 99.0 * values[1]).round());
+        values[..2].copy_from_slice(&[rate, threads]);
+        let idle = (threads / 16.0).ceil() * 16.0 - threads;
+        72.0 + 1e-10 * rate * (1.0 + 0.7 * idle / threads)
+    });
+    (data.inputs[0].name, data.inputs[1].name) = ("operations".into(), "threads".into());
+    let predictor = trained(&Recipe::new(Family::Flops), &data);
+    for (name, planted) in
+        [("constant", 72.0), ("operations", 1e-10), ("idle threads in groups of 16", 7e-11)]
+    {
+        assert_near(coefficient(&predictor, name).unwrap(), planted, 1e-8 * planted);
+    }
+}
+
+#[test]
+fn a_non_negative_fit_is_the_best_of_those_with_no_negative_term() {
+    for seed in 0..20 {
+        let data = table(12, seed, |values, noise| {
+            values[2] = values[0] + values[1] + 0.2 * values[2];
+            100.0 + 30.0 * values[0] - 5.0 * values[1] + noise.normal(10.0)
+        });
+        let terms = (0..3).map(|it| Term::of(&data.inputs, &[(it, 1.0)])).collect();
+        let design = Design::new(terms, &data.all(), None);
+        let gram = design.gram(&[1.0; 12]);
+        let subsets =
+            (0..8).map(|bits| design.solve(&gram, 0.0, (0..3).filter(|it| bits >> it & 1 == 1)));
+        let allowed = subsets.filter(|fit| fit.coefficients().rows(0, 3).min() >= 0.0);
+        let best = allowed.min_by(|a, b| a.squares().total_cmp(&b.squares())).unwrap();
+        assert!(
+            (design.solve_non_negative(&gram).coefficients() - best.coefficients()).amax() < 1e-6
+        );
+    }
+}
+
+#[test]
+fn auto_keeps_a_counter_that_clearly_lowers_the_power() {
+    let stalled = |it: &mut [f64], _: &mut Noise| 30.0 + plain_w(it) - 25.0 * it[2];
+    let predictor = trained(&Recipe::new(Family::Auto), &table(40, 17, stalled));
+    assert_near(mape_pct(&table(50, 18, stalled), |it| predictor.power_w(it)), 0.0, 0.1);
+}
+
+#[test]
+fn auto_does_not_multiply_the_noise_of_a_unit_that_its_table_hardly_uses() {
+    for seed in 0..10 {
+        let data = table(20, seed, |values, noise| {
+            values[2] *= 0.01;
+            plain_w(values) + noise.normal(5.0)
+        });
+        let predictor = trained(&Recipe::new(Family::Auto), &data);
+        assert_near(predictor.power_w(&[0.5, 0.5, 1.0]), 105.0, 15.0);
+        let highest_w = data.rows.iter().map(|row| row.power_w).fold(0.0, f64::max);
+        assert!((highest_w..=1.5 * highest_w).contains(&predictor.power_w(&[100.0; 3])));
+    }
+}
+
+#[test]
+fn cleaning_takes_out_and_names_the_planted_faults_alone() {
+    let mut data = noisy_table(30, 19);
+    let sound = data.clone();
+    for name in ["zero", "fixed", "rare", "sum"] {
+        data.inputs.push(Input { name: name.into(), ..data.inputs[0].clone() });
+    }
+    for row in &mut data.rows {
+        let rare = if row.line < 10 { row.line as f64 } else { f64::NAN };
+        row.values.extend([0.0, 7.0, rare, row.values[0] + row.values[2]]);
+    }
+    (data.rows[0].power_w, data.rows[1].power_w) = (0.0, f64::NAN);
+    data.rows[2].values[1] = f64::NAN;
+    let mut diagnostics = Diagnostics::default();
+    prepare(&mut data, true, |_| false, &mut diagnostics).unwrap();
+    assert!(data.rows.iter().map(|it| &it.values).eq(sound.rows[3..].iter().map(|it| &it.values)));
+    let said = diagnostics.warnings();
+    let planted = [
+        "2 row(s) have no power",
+        "`rare` is missing in 20 of 28",
+        "1 row(s) have no `b`",
+        "`zero` is all zero",
+        "`fixed` is constant",
+        "`sum` is collinear with `a` and `c`",
+    ];
+    assert_eq!(said.len(), planted.len(), "{said:?}");
+    said.iter()
+        .zip(planted)
+        .for_each(|(message, start)| assert!(message.starts_with(start), "{message}"));
+}
+
+#[test]
+fn a_file_gives_back_its_model_and_one_that_cannot_be_evaluated_is_refused() {
+    let data = table(200, 20, |it, _| plain_w(it) * if it[2] > 0.5 { 1.3 } else { 1.0 });
+    let model = Fitted::new(&Recipe::default(), &data, None, &Control::default()).unwrap().model;
+    assert!(model.predictor.forest.is_some() && model.predictor.bounds.is_some());
+    let parse = |text: &str| Model::parse(&Document::new("m.toml", text));
+    let text = model.to_text().unwrap();
+    assert_eq!(parse(&text).unwrap(), model);
+    assert!(parse(&text[..text.len() / 2]).unwrap_err().cause.contains("cut short"));
+    let fewer_inputs = Model { inputs: model.inputs[..2].to_vec(), ..model.clone() };
+    let crossed = text.replace("\npower_w = [", "\npower_w = [1e9, 0]\n# ");
+    for unsound in [fewer_inputs.to_text().unwrap(), crossed] {
+        assert!(parse(&unsound).unwrap_err().cause.contains("do not fit together"));
+    }
+}
+
+#[test]
+fn the_interval_holds_nineteen_unseen_rows_in_twenty() {
+    let noisy = |it: &mut [f64], noise: &mut Noise| plain_w(it) * (1.0 + noise.normal(0.02));
+    let (data, recipe) = (table(2000, 21, noisy), Recipe::new(Family::Mlr));
+    let model = Fitted::new(&recipe, &data, None, &Control::default()).unwrap().model;
+    assert_near(model.validation.u95_share.unwrap(), 1.96 * 0.02, 0.002);
 }

@@ -37,15 +37,21 @@ impl Comparison {
         let count = |wanted: &[Verdict]| {
             self.kernels.iter().filter(|it| wanted.contains(&it.verdict)).count()
         };
-        let (regressed, absent) =
-            (count(&[Verdict::Regression]), count(&[Verdict::Missing, Verdict::NoResult]));
         let outcome = match self.passed.zip(self.threshold_pct) {
             Some((true, limit)) => {
                 format!("PASSED: no energy rose significantly by more than {limit}%.")
             }
+            gate if !self.failed_runs.is_empty() => format!(
+                "{}: {} crashed or did not finish.",
+                if gate.is_some() { "FAILED" } else { "Nothing is judged" },
+                self.failed_runs.join(", ")
+            ),
             Some((false, limit)) => format!(
-                "FAILED: {regressed} rose significantly by more than {limit}%, and {absent} could \
-                 not be compared."
+                "FAILED: {} rose significantly by more than {limit}%, {} may have and need more \
+                 runs, and {} could not be compared.",
+                count(&[Verdict::Regression]),
+                count(&[Verdict::Inconclusive]),
+                count(&[Verdict::Missing, Verdict::New, Verdict::NoResult])
             ),
             None => format!(
                 "{} higher, {} lower and {} with no significant change. By chance, one in twenty \
@@ -55,14 +61,19 @@ impl Comparison {
                 count(&[Verdict::Unchanged])
             ),
         };
-        [
-            format!(
-                "Both measure {}. ± is a 95% interval, in which {} errors that the runs share \
-                 cancel.",
-                self.covers,
-                self.shared_errors.len()
+        let variation = match self.assumed_run_variation_pct {
+            Some(percent) => format!("Two like runs are assumed to agree within {percent}%."),
+            None => format!(
+                "How runs vary is measured from {} before and {} after.",
+                self.before_runs, self.after_runs
             ),
-            outcome,
-        ]
+        };
+        let basis = format!(
+            "Both measure {}. ± is a 95% interval, in which {} errors that the runs share cancel. \
+             {variation}",
+            self.covers,
+            self.shared_errors.len()
+        );
+        [basis, outcome]
     }
 }

@@ -239,3 +239,15 @@ fn a_copy_of_the_power_and_a_wild_value_are_named() {
         assert!(warns(&fit, words), "{words}: {fit}");
     }
 }
+
+#[test]
+fn repeats_of_one_monitored_command_are_one_workload() {
+    let (folder, again) = (crate::released::released(), crate::released::released());
+    std::fs::rename(folder.path("monitored"), folder.path("job-1")).unwrap();
+    std::fs::rename(again.path("monitored"), folder.path("job-2")).unwrap();
+    let table = folder.json("model table job-1 job-2 --out t.csv");
+    assert!(table["rows"] == 2 && !warns(&table, "counts as a workload"), "{table}");
+    let text = folder.read("t.csv");
+    let workloads = Vec::from_iter(text.lines().skip(1).map(|line| line.split(',').next()));
+    assert_eq!(workloads[0], workloads[1]);
+}

@@ -1,26 +1,23 @@
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::Serialize;
 
 use super::{ModelData, PredictedPoint, points};
-use crate::analysis::stats::{mean, quantile, variance};
-use crate::model::tables::validate::reference_u95_pct;
+use crate::analysis::stats::{mean, variance};
 use crate::model::{
-    self, Data, Errors, Family, Linear, Model, Part, Recipe, Role, Row, Scored, Statistics,
-    Validation, WorkloadErrors,
+    self, Data, Errors, Family, Fitted, Linear, Recipe, Role, Statistics, Validation,
+    WorkloadErrors,
 };
-use crate::signal::strict_toml::FORMAT;
-use crate::signal::{Code, Control, Diagnostics, Error, ErrorKind, Result, Summary};
+use crate::signal::{Code, Control, Diagnostics, Error, Result};
 use crate::store::Inputs;
 
 pub const MAX_VIF: f64 = 10.0;
 
-/// A workload's own rows are tested in this many intervals.
-const INTERVALS: usize = 5;
+/// Two held-out errors that are closer than this ratio differ by the luck of their folds.
+const CLEARLY_BETTER: f64 = 0.95;
 
-/// Fewer unseen rows than this do not show where 95% of them lie.
-const MIN_ROWS_FOR_INTERVAL: usize = 19;
+/// Clocks that are closer than this ratio are one setting and its jitter.
+const MIN_CLOCK_RATIO: f64 = 1.02;
 
 /// What [`model_fit`] fits, and on what.
 #[derive(Debug, Clone)]
@@ -167,70 +164,6 @@ pub(super) fn prepared(
     model::prepare(&mut data, true, |input| recipe.needs(input), diagnostics).map(|()| data)
 }
 
-/// Those that have rows enough for a model of their own.
-fn parts(recipe: &Recipe, data: &Data, rows: &[&Row], control: &Control) -> Result<Vec<Part>> {
-    let (mut members, mut parts) = (BTreeMap::<&str, Vec<&Row>>::new(), Vec::new());
-    rows.iter().for_each(|row| members.entry(&row.part).or_default().push(row));
-    for (name, rows) in members {
-        match model::train(recipe, &data.inputs, &rows, control) {
-            Ok(trained) => parts.push(Part { name: name.to_owned(), predictor: trained.predictor }),
-            Err(error) if error.kind == ErrorKind::Input => {}
-            Err(error) => return Err(error),
-        }
-    }
-    Ok(parts)
-}
-
-/// Each row's power from a fit without its own fifth of its workload or part.
-fn unseen_rows_w(request: &ModelFit, data: &Data, control: &Control) -> Result<Vec<f64>> {
-    let (rows, mut totals) = (data.all(), BTreeMap::<&str, (usize, usize)>::new());
-    rows.iter().for_each(|row| totals.entry(&row.part).or_default().1 += 1);
-    let fold = |row: &&Row| {
-        let (seen, all) = totals.get_mut(row.part.as_str()).expect("it was counted");
-        *seen += 1;
-        (*seen - 1) * INTERVALS / *all
-    };
-    model::predict_folds(&rows, &Vec::from_iter(rows.iter().map(fold)), |rows| {
-        let parts = parts(&request.recipe, data, rows, control)?;
-        Ok(move |row: &Row| {
-            parts
-                .iter()
-                .find(|it| it.name == row.part)
-                .map_or(f64::NAN, |it| it.predictor.power_w(&row.values))
-        })
-    })
-}
-
-fn scored<'a>(rows: &[&'a Row], powers_w: &[f64]) -> Vec<Scored<'a>> {
-    rows.iter().copied().zip(powers_w.iter().copied()).collect()
-}
-
-/// Each row's power as the mean of the other workloads.
-fn constant_w(data: &Data) -> Vec<f64> {
-    let mut sums = vec![(0.0, 0.0); data.workloads.len()];
-    data.rows.iter().for_each(|row| {
-        sums[row.workload] = (sums[row.workload].0 + row.power_w, sums[row.workload].1 + 1.0)
-    });
-    let (total_w, count) = (sums.iter().map(|it| it.0).sum::<f64>(), data.rows.len() as f64);
-    data.rows
-        .iter()
-        .map(|row| (total_w - sums[row.workload].0) / (count - sums[row.workload].1))
-        .collect()
-}
-
-/// The quantile that holds 95% of new rows like these (split conformal prediction).
-fn u95_share(scored: &[Scored<'_>]) -> Option<f64> {
-    let shares = Vec::from_iter(
-        scored
-            .iter()
-            .map(|(row, watts)| (row.power_w / watts - 1.0).abs())
-            .filter(|it| it.is_finite()),
-    );
-    let count = shares.len() as f64;
-    (shares.len() >= MIN_ROWS_FOR_INTERVAL)
-        .then(|| quantile(shares, (((0.95 * (count + 1.0)).ceil() - 0.5) / (count - 1.0)).min(1.0)))
-}
-
 fn warn(statistics: &Statistics, terms: &[ModelTerm], diagnostics: &mut Diagnostics) {
     let inflated = Vec::from_iter(terms.iter().filter_map(|it| {
         it.vif.filter(|&vif| vif > MAX_VIF).map(|vif| format!("`{}` ({vif:.0})", it.name))
@@ -262,70 +195,8 @@ pub fn model_fit(request: &ModelFit, control: &Control) -> Result<FitReport> {
     let (recipe, mut diagnostics) = (&request.recipe, Diagnostics::default());
     let data = prepared(&request.data, recipe, request.per.as_deref(), &mut diagnostics, control)?;
     let (rows, inputs) = (data.all(), &data.inputs);
-    let trained = model::train(recipe, inputs, &rows, control)?;
-    let (held_out_w, method) = model::held_out(recipe, inputs, &rows, control)?.unzip();
-    let held_out = scored(&rows, &held_out_w.unwrap_or_default());
-    let is_specific = request.per.is_some() || data.workloads.len() == 1;
-    let unseen = if is_specific {
-        scored(&rows, &unseen_rows_w(request, &data, control)?)
-    } else {
-        Vec::new()
-    };
-    let (powers_w, mape_pct) =
-        (Vec::from_iter(rows.iter().map(|it| it.power_w)), |powers_w: &[f64]| {
-            Errors::of(scored(&rows, powers_w)).map(|it| it.mape_pct)
-        });
-    let Summary { min, max, .. } = Summary::of(powers_w.iter().copied());
-    let (general_w, parts) = (
-        Vec::from_iter(rows.iter().map(|it| trained.predictor.power_w(&it.values))),
-        request
-            .per
-            .as_ref()
-            .map(|_| parts(recipe, &data, &rows, control))
-            .transpose()?
-            .unwrap_or_default(),
-    );
-    let fitted_w = Vec::from_iter(rows.iter().zip(general_w).map(|(row, watts)| {
-        parts
-            .iter()
-            .find(|it| it.name == row.part)
-            .map_or(watts, |it| it.predictor.power_w(&row.values))
-    }));
-    let in_sample = Errors::of(scored(&rows, &fitted_w)).ok_or_else(|| {
-        Error::input(
-            "the model's terms are not numbers on this table",
-            "look for zeros in `threads` or the clocks, and for huge values",
-        )
-    })?;
-    let validation = Validation {
-        u95_share: u95_share(if is_specific { &unseen } else { &held_out }),
-        reference_u95_pct: reference_u95_pct(rows.iter().copied()),
-        held_out: Errors::of(held_out.iter().copied()),
-        unseen_rows: Errors::of(unseen.iter().copied()),
-        in_sample,
-        method,
-    };
-    let model = Model {
-        format: FORMAT,
-        table: data.name.clone(),
-        simulated: data.simulated,
-        covers: data.covers.clone(),
-        chosen: trained.chosen,
-        per: request.per.clone(),
-        workloads: data.workloads.clone(),
-        mean_power_w: mean(&powers_w),
-        power_range_w: [min, max],
-        recipe: recipe.clone(),
-        validation,
-        inputs: inputs
-            .iter()
-            .chain(data.dropped.iter().filter(|it| it.is_condition()))
-            .cloned()
-            .collect(),
-        predictor: trained.predictor,
-        parts,
-        end: Default::default(),
-    };
+    let Fitted { model, held_out, unseen } =
+        Fitted::new(recipe, &data, request.per.as_deref(), control)?;
     model.warn_if_few_workloads(&mut diagnostics);
 
     let statistics = if recipe.family.is_linear() {
@@ -344,9 +215,12 @@ pub fn model_fit(request: &ModelFit, control: &Control) -> Result<FitReport> {
         vif: at(&statistics.vifs, number),
     }));
     warn(&statistics, &terms, &mut diagnostics);
-    let Validation { held_out: errors, unseen_rows, reference_u95_pct, ref method, .. } =
-        model.validation;
-    let mape_constant_pct = mape_pct(&constant_w(&data));
+    let Validation {
+        held_out: errors, unseen_rows, reference_u95_pct, in_sample, ref method, ..
+    } = model.validation;
+    let mape_constant_pct = model::mape_of_constant_pct(&data);
+    let mape_mlr_pct =
+        (!recipe.family.is_linear()).then(|| model::mape_of_mlr_pct(&data, control)).flatten();
     match errors {
         None => diagnostics.add(
             Code::NotValidated,
@@ -384,27 +258,13 @@ pub fn model_fit(request: &ModelFit, control: &Control) -> Result<FitReport> {
     };
     let coefficient =
         |factors: usize| own.iter().find(|it| it.factors.len() == factors).map(|it| it.coefficient);
-    let mut counters_only = data.clone();
-    counters_only.keep_inputs(|_, it| it.role == Role::Counter);
-    let mlr = (!recipe.family.is_linear())
-        .then(|| {
-            model::held_out(
-                &Recipe::new(Family::Mlr),
-                &counters_only.inputs,
-                &counters_only.all(),
-                control,
-            )
-            .ok()
-        })
-        .flatten()
-        .flatten();
-    let (count, squares) = (
-        rows.len() as f64,
-        powers_w.iter().zip(&fitted_w).map(|(a, b)| (a - b).powi(2)).sum::<f64>(),
-    );
+    let count = rows.len() as f64;
+    let squares: f64 = rows.iter().map(|row| (model.power_w(row) - row.power_w).powi(2)).sum();
+    let powers_w = Vec::from_iter(rows.iter().map(|row| row.power_w));
     let r2 = 1.0 - squares / (variance(&powers_w) * (count - 1.0));
-    let has_clocks =
-        inputs.iter().any(|it| it.role == Role::Frequency && it.range[1] > 1.02 * it.range[0]);
+    let has_clocks = inputs
+        .iter()
+        .any(|it| it.role == Role::Frequency && it.range[1] > MIN_CLOCK_RATIO * it.range[0]);
     let mut split = (recipe.family == Family::Vf)
         .then(|| PowerSplit { dynamic_w: mean_w(true), static_w: mean_w(false) });
     if split.take_if(|it| !has_clocks || it.dynamic_w < 0.0 || it.static_w < 0.0).is_some() {
@@ -414,8 +274,10 @@ pub fn model_fit(request: &ModelFit, control: &Control) -> Result<FitReport> {
              and voltages",
         );
     }
-    let mape_mlr_pct = mlr.and_then(|it| mape_pct(&it.0));
-    if errors.zip(mape_mlr_pct).is_some_and(|(own, mlr_pct)| mlr_pct < 0.95 * own.mape_pct) {
+    if errors
+        .zip(mape_mlr_pct)
+        .is_some_and(|(own, mlr_pct)| mlr_pct < CLEARLY_BETTER * own.mape_pct)
+    {
         diagnostics
             .add(Code::PoorModel, "`mlr` predicts the unseen workloads better than this model");
     }
@@ -428,7 +290,7 @@ pub fn model_fit(request: &ModelFit, control: &Control) -> Result<FitReport> {
         held_out: errors,
         mape_constant_pct,
         mape_mlr_pct,
-        mape_sensor_pct: mape_pct(&Vec::from_iter(rows.iter().map(|it| it.sensor_w))),
+        mape_sensor_pct: Errors::of_sensor(rows.iter().copied()).map(|it| it.mape_pct),
         mape_unseen_rows_pct: unseen_rows.map(|it| it.mape_pct),
         mape_fit_pct: in_sample.mape_pct,
         r2,

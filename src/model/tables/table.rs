@@ -274,6 +274,7 @@ pub fn of_command(
         })?;
     let mut piece = Piece {
         covers: format!("the built-in sensor {name}"),
+        keeps_workload: true,
         names: vec![names.map(str::to_owned)],
         ..Piece::default()
     };

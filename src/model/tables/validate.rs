@@ -3,13 +3,11 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::predict::read_with;
-use crate::analysis::stats::mean;
-use crate::analysis::stats::{known, median};
-use crate::model::Row;
+use crate::analysis::stats::{known, mean};
 use crate::model::tables::data::{ModelData, matching};
 use crate::model::tables::predict::Predictions;
 use crate::model::tables::{PredictedPoint, points};
-use crate::model::{self, Errors, Scored, WorkloadErrors};
+use crate::model::{self, Errors, WorkloadErrors, reference_u95_pct};
 use crate::signal::{Code, Control, Diagnostics, Error, Result};
 
 /// Whose predictions are validated.
@@ -104,7 +102,7 @@ pub fn model_validate(request: &ModelValidate, control: &Control) -> Result<Mode
                     (predictions.power_w[row]? - it.power_w).abs() <= predictions.u95_w[row]?,
                 ))
             });
-            within_interval = crate::analysis::stats::known(mean(&Vec::from_iter(holds)));
+            within_interval = known(mean(&Vec::from_iter(holds)));
             // Rows that no workload names cannot be told from those that were trained on.
             let is_named =
                 |names: &[String]| !names.iter().any(|it| it.starts_with(super::data::UNNAMED));
@@ -135,12 +133,7 @@ pub fn model_validate(request: &ModelValidate, control: &Control) -> Result<Mode
             (data, powers_w, trained_on, constant_w, simulated)
         }
     };
-    let scored: Vec<Scored<'_>> = data
-        .rows
-        .iter()
-        .zip(powers_w)
-        .filter(|it| it.0.power_w > 0.0 && it.1.is_finite())
-        .collect();
+    let scored = model::scored(&data.rows, powers_w);
     if scored.is_empty() {
         return Err(Error::input(
             format!("no row of {} has both a power and a prediction", data.name),
@@ -161,7 +154,7 @@ pub fn model_validate(request: &ModelValidate, control: &Control) -> Result<Mode
         let own = || scored.iter().copied().filter(|it| is_held_out(it.0.workload) == kind);
         Some(Score {
             errors: Errors::of(own())?,
-            sensor: Errors::of(own().map(|it| (it.0, it.0.sensor_w))),
+            sensor: Errors::of_sensor(own().map(|it| it.0)),
             constant: Errors::of(own().map(|it| (it.0, constant_w))),
         })
     };
@@ -190,8 +183,4 @@ pub fn model_validate(request: &ModelValidate, control: &Control) -> Result<Mode
         diagnostics,
         points: points(&scored),
     })
-}
-
-pub fn reference_u95_pct<'a>(rows: impl Iterator<Item = &'a Row>) -> Option<f64> {
-    known(median(rows.map(|it| 100.0 * it.u95_w / it.power_w)))
 }

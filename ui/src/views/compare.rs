@@ -1,4 +1,6 @@
-//! The open capture against a baseline.
+//! The open capture and its repeats against the runs of a baseline.
+
+use std::path::PathBuf;
 
 use egui::{CentralPanel, Ui};
 use egui_extras::{Column, TableBuilder};
@@ -17,9 +19,13 @@ use crate::workspace::Workspace;
 #[derive(Default)]
 pub struct CompareView {
     baseline: String,
+    more_before: Vec<String>,
+    more_after: Vec<String>,
     threshold: String,
+    run_variation: String,
     above_idle: bool,
     independent: bool,
+    same_devices: bool,
     job: Job<(Comparison, Sheet)>,
 }
 
@@ -40,7 +46,7 @@ fn show_changes(ui: &mut Ui, comparison: &Comparison, sheet: &Sheet) {
     table.body(|body| {
         body.rows(20.0, sheet.rows.len(), |mut row| {
             let colour = match comparison.kernels[row.index()].verdict {
-                Verdict::Regression | Verdict::Missing | Verdict::NoResult => Some(palette.problem),
+                verdict if !verdict.passes() => Some(palette.problem),
                 Verdict::Higher => Some(palette.warning),
                 Verdict::Lower => Some(palette.good),
                 _ => None,
@@ -53,6 +59,27 @@ fn show_changes(ui: &mut Ui, comparison: &Comparison, sheet: &Sheet) {
             }
         });
     });
+}
+
+/// A field for each further run of one side. The first run is number 1.
+fn more_runs(ui: &mut Ui, side: &str, runs: &mut Vec<String>) {
+    let mut number = 1;
+    runs.retain_mut(|text| {
+        number += 1;
+        let name = format!("{side} {number}");
+        let row = ui.horizontal(|ui| {
+            ui.label(&name);
+            let is_removed =
+                ui.button("Remove").accessible_name(format!("Remove {name}")).clicked();
+            path_field(ui, &name, text, "a repeat of the same run", Pick::Folder);
+            !is_removed
+        });
+        row.inner
+    });
+}
+
+fn percent(name: &str, text: &str) -> Result<Option<f64>> {
+    widgets::number(name, text.trim().trim_end_matches('%'))
 }
 
 impl CompareView {
@@ -68,14 +95,31 @@ impl CompareView {
         let mut request = Compare::default();
         (request.before, request.after) = (opened.options.clone(), opened.options.clone());
         request.before.capture.clone_from(&baseline);
-        request.threshold_pct =
-            widgets::number("the threshold", self.threshold.trim().trim_end_matches('%'))?;
-        (request.above_idle, request.independent) = (self.above_idle, self.independent);
+        let paths = |texts: &[String]| -> Vec<PathBuf> {
+            texts.iter().filter_map(|text| typed_path(text)).collect()
+        };
+        request.more_before = paths(&self.more_before);
+        request.more_after = paths(&self.more_after);
+        request.threshold_pct = percent("the threshold", &self.threshold)?;
+        request.run_variation_pct = percent("the run variation", &self.run_variation)?;
+        request.above_idle = self.above_idle;
+        (request.independent, request.same_devices) = (self.independent, self.same_devices);
+        let line = CommandLine::new("compare");
+        let line = if request.more_before.is_empty() && request.more_after.is_empty() {
+            line.word(baseline).word(&opened.path)
+        } else {
+            line.option("--before", baseline)
+                .words(&request.more_before)
+                .option("--after", &opened.path)
+                .words(&request.more_after)
+        };
         let command = opened
-            .with_options(CommandLine::new("compare").word(baseline).word(&opened.path))
+            .with_options(line)
             .each("--threshold", request.threshold_pct.map(|it| it.to_string()))
+            .each("--run-variation", request.run_variation_pct.map(|it| it.to_string()))
             .flag("--above-idle", self.above_idle)
-            .flag("--independent", self.independent);
+            .flag("--independent", self.independent)
+            .flag("--same-devices", self.same_devices);
         self.job = Job::default();
         self.job.start(ui.ctx(), command, move |control| {
             jobs::compare(&request, control).map(|it| (it.clone(), it.sheet()))
@@ -105,6 +149,19 @@ impl CompareView {
                     Pick::Folder,
                 );
             });
+            more_runs(ui, "Baseline run", &mut self.more_before);
+            more_runs(ui, "Later run", &mut self.more_after);
+            ui.horizontal(|ui| {
+                if ui.button("Add a baseline run").clicked() {
+                    self.more_before.push(String::new());
+                }
+                if ui.button("Add a later run").clicked() {
+                    self.more_after.push(String::new());
+                }
+                ui.label("Run variation [%]");
+                widgets::text_field(ui, "Run variation", &mut self.run_variation, "default", 60.0)
+                    .on_hover_text("What two like runs agree within; four runs measure it");
+            });
             ui.horizontal(|ui| {
                 if widgets::primary(ui, "Compare the runs", !self.job.is_running()).clicked()
                     && let Err(error) = self.start(ui, opened)
@@ -115,7 +172,11 @@ impl CompareView {
                 widgets::text_field(ui, "Threshold", &mut self.threshold, "none", 60.0);
                 ui.checkbox(&mut self.above_idle, "Above idle");
                 ui.checkbox(&mut self.independent, "No shared errors")
-                    .on_hover_text("As after moving the clamps");
+                    .on_hover_text("As after moving the clamps, or for logs of two meters");
+                self.same_devices &= !self.independent;
+                ui.checkbox(&mut self.same_devices, "Same devices")
+                    .on_hover_text("Their errors cancel, whatever the captures record");
+                self.independent &= !self.same_devices;
             });
             self.job.show(ui);
             match self.job.value() {
@@ -123,7 +184,8 @@ impl CompareView {
                 None => widgets::hint(
                     ui,
                     "Each kernel's change from the baseline to the open capture, with an interval \
-                     in which the errors that both share cancel.",
+                     in which the errors that both share cancel. Several runs a side show how \
+                     runs vary.",
                 ),
             }
         });

@@ -170,7 +170,14 @@ pub fn a_run_is_compared_reported_and_exported_and_its_dataset_opens() {
     user.fill("Threshold", "2");
     user.click("Compare the runs");
     user.wait_for("PASSED");
-    assert!(user.sees("no significant change"));
+    assert!(user.sees("no significant change") && user.sees("assumed to agree"));
+    for (side, capture) in [("baseline", "after.wattbench"), ("later", "before.wattbench")] {
+        user.click(&format!("Add a {side} run"));
+        let field = if side == "later" { "Later run 2" } else { "Baseline run 2" };
+        user.fill(field, user.path(capture).to_str().unwrap());
+    }
+    user.click("Compare the runs");
+    user.wait_for("measured from 2 before and 2 after");
 
     user.go(View::Publish);
     user.fill("Title", "Two adds");
