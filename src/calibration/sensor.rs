@@ -5,13 +5,30 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::signal::numbers::quantity;
 use crate::signal::strict_toml::{self, Document, FORMAT};
-use crate::signal::{Code, Diagnostics, Error, ErrorTerm, Linear, Result, SensorKind};
+use crate::signal::{
+    Code, Diagnostics, Distribution, Effect, Error, ErrorTerm, Linear, Result, SensorKind,
+};
 
 const VALID_DAYS: i64 = 365;
 
 /// No sensor's period, window or delay is longer.
 const MAX_TIME_S: f64 = 3600.0;
+
+/// The misfit of a certificate that records none is taken to be its residuals' rms, and at least
+/// this share of the top of its range.
+const MIN_ASSUMED_MISFIT_SHARE: f64 = 0.005;
+
+/// A good sensor's misfit is less than this share of the top of its range.
+const MAX_USUAL_MISFIT_SHARE: f64 = 0.01;
+
+/// nvidia-smi's `power.draw` is one of two other fields, which depends on the card: the mean of a
+/// second, or the present power. A window of more than this is the first.
+const USUAL_FIELD: &str = "power.draw";
+const AVERAGE_FIELD: &str = "power.draw.average";
+const INSTANT_FIELD: &str = "power.draw.instant";
+const MIN_AVERAGE_WINDOW_S: f64 = 0.5;
 
 /// Which sensor a certificate is for. What a capture does not say is absent.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -79,6 +96,8 @@ pub struct SensorFigures {
     pub nonlinearity_u95_w: Option<f64>,
     /// Of the readings about the line, without the outliers.
     pub rms_w: Option<f64>,
+    /// The rms of the errors that last, on the parts of the run that were held out in turn.
+    pub misfit_w: Option<f64>,
     /// The lowest and highest reference.
     pub range_w: Option<[f64; 2]>,
 }
@@ -104,7 +123,7 @@ pub struct SensorReference {
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct HeldOut {
-    /// Its length.
+    /// Its length; zero for a table of phases.
     pub duration_s: f64,
     /// Of the corrected energy.
     pub energy_error_pct: f64,
@@ -112,6 +131,10 @@ pub struct HeldOut {
     pub raw_energy_error_pct: f64,
     /// Of single corrected readings.
     pub rms_w: f64,
+    /// Present where the whole run was held out in turn, in so many parts. The corrected energy's
+    /// error is then the sum of theirs, without their signs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parts: Option<usize>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -212,6 +235,13 @@ impl SensorCertificate {
             "its `update_period_s` is zero"
         } else if it.seen_share.is_some_and(|share| !(0.0..=1.0).contains(&share)) {
             "its `seen_share` is not from 0 to 1"
+        } else if ![it.rms_w, it.misfit_w].iter().flatten().all(|it| (0.0..f64::MAX).contains(it)) {
+            "its `rms_w` or `misfit_w` is negative, or not a number"
+        } else if it
+            .range_w
+            .is_some_and(|[low_w, high_w]| !(low_w..f64::MAX).contains(&high_w) || low_w == high_w)
+        {
+            "its `range_w` does not rise"
         } else if it.gain.is_some()
             && (self.errors.is_empty()
                 || self.errors.iter().any(|it| !it.standard_uncertainty.is_finite()))
@@ -240,6 +270,42 @@ impl SensorCertificate {
         }
     }
 
+    /// In corrected watts; zero where only the timing is certified.
+    pub fn misfit_stderr_w(&self) -> f64 {
+        let figures = &self.figures;
+        let Some(gain) = figures.gain else { return 0.0 };
+        let least_w = MIN_ASSUMED_MISFIT_SHARE * figures.range_w.map_or(0.0, |range_w| range_w[1]);
+        let assumed_w = (figures.rms_w.unwrap_or(0.0) / gain).max(least_w);
+        figures.misfit_w.map_or(assumed_w, |misfit_w| misfit_w / gain)
+    }
+
+    /// Those of a corrected power, with an allowance where no misfit was recorded.
+    pub fn errors_in_use(&self) -> Vec<ErrorTerm> {
+        let allowance = ErrorTerm {
+            checked: false,
+            ..ErrorTerm::measured(
+                "certified sensor, allowance for a misfit that its certificate does not record",
+                Effect::Offset,
+                self.misfit_stderr_w(),
+                Distribution::Normal,
+            )
+        };
+        let lacks_misfit = self.figures.gain.is_some() && self.figures.misfit_w.is_none();
+        self.errors.iter().cloned().chain(lacks_misfit.then_some(allowance)).collect()
+    }
+
+    /// Its own field, and any other name of the same reading.
+    pub fn fields(&self) -> impl Iterator<Item = &str> {
+        let window_s = self.figures.window_s.or(self.figures.likely_window_s);
+        let other = match self.sensor.field.as_str() {
+            USUAL_FIELD if window_s > Some(MIN_AVERAGE_WINDOW_S) => Some(AVERAGE_FIELD),
+            USUAL_FIELD => Some(INSTANT_FIELD),
+            AVERAGE_FIELD => Some(USUAL_FIELD),
+            _ => None,
+        };
+        [self.sensor.field.as_str()].into_iter().chain(other)
+    }
+
     /// The longest time that one of its values depends on.
     pub fn resolution_s(&self) -> f64 {
         let it = &self.figures;
@@ -253,13 +319,25 @@ impl SensorCertificate {
         super::now().as_second() - self.made_utc.as_second() > VALID_DAYS * 86_400
     }
 
+    pub fn warn_of_misfit(&self, diagnostics: &mut Diagnostics) {
+        let (misfit_w, top_w) = (self.misfit_stderr_w(), self.figures.range_w.map(|it| it[1]));
+        if top_w.is_some_and(|top_w| misfit_w > MAX_USUAL_MISFIT_SHARE * top_w) {
+            diagnostics.add(Code::CertificateMisfit, format!(
+                "a straight line describes {} poorly: a level may be {} off, which u95 includes",
+                self.sensor.field,
+                quantity(2.0 * misfit_w, "W")
+            ));
+        }
+    }
+
     /// Says how the sensor at `address` differs from the one that was certified.
     pub fn warn(&self, address: &str, present: &SensorIdentity, diagnostics: &mut Diagnostics) {
         let mut is_bound = false;
         for ((what, certified), (_, now)) in self.sensor.bonds().into_iter().zip(present.bonds()) {
             let Some((certified, now)) = certified.zip(now) else { continue };
             is_bound |= ["card", "host"].contains(&what);
-            if certified != now {
+            let is_other_name = what == "field" && self.fields().any(|field| field == now);
+            if certified != now && !is_other_name {
                 diagnostics.add(Code::CertificateMismatch, format!(
                     "the certificate is for another {what}: {certified}, and {address} has {now}; \
                      its correction may be wrong by several percent, so calibrate this one"
@@ -287,6 +365,7 @@ impl SensorCertificate {
                 ),
             );
         }
+        self.warn_of_misfit(diagnostics);
         self.caveats.iter().for_each(|caveat| {
             diagnostics.add(
                 Code::CertificateLimited,

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use clap::Subcommand;
+use clap::{Subcommand, ValueEnum};
 use wattbench::jobs::{
     self, Aligned, Certificates, Control, Corrected, CorrectedSensor, DecimalMark, Diagnostic,
     Outlier, Result, SensorReport,
@@ -13,6 +13,15 @@ use super::layout::{SIMULATED, printable, significant, table, with_u95};
 use super::{Printed, Show, render};
 
 const LISTED_OUTLIERS: usize = 12;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub enum AlignBy {
+    /// The shapes of the two powers
+    #[default]
+    Shape,
+    /// Their timestamps as they are, whole quarter hours aside
+    Clock,
+}
 
 #[derive(Debug, Subcommand)]
 pub enum Sensor {
@@ -62,7 +71,11 @@ pub enum Sensor {
         /// The two streams' times are from one clock, so that their offset is the sensor's delay
         #[arg(long)]
         same_clock: bool,
+        /// What the offset between the two is taken from
+        #[arg(long, value_enum, default_value_t)]
+        align: AlignBy,
         /// Keep this share at the end, such as 30%, out of the fit, and state the error there
+        /// [default: each tenth is held out in turn]
         #[arg(long, value_name = "SHARE", value_parser = share)]
         hold_out: Option<f64>,
         /// For a table's numbers that could hold a decimal mark or a thousands separator
@@ -122,6 +135,7 @@ pub fn execute(step: Sensor, json: bool, control: &Control) -> Result<Printed> {
             force,
             circuit,
             same_clock,
+            align,
             hold_out,
             decimal,
         } => {
@@ -130,6 +144,7 @@ pub fn execute(step: Sensor, json: bool, control: &Control) -> Result<Printed> {
                 (reference, out, force, circuit);
             (request.same_clock, request.hold_out, request.decimal) =
                 (same_clock, hold_out.unwrap_or(0.0), decimal);
+            request.on_clock = align == AlignBy::Clock;
             render(&jobs::sensor_characterize(&request, control)?, json)
         }
         Sensor::Correct { capture, sensor, certificate, from, to, csv, force } => {

@@ -2,10 +2,12 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::channels::{MAX_MEANS, Measured};
+use super::channels::{MAX_MEANS, Measured, stored};
 use crate::analysis::pipeline::circuit::chosen_circuit;
 use crate::analysis::sensor_fit::{Bounded, Fit, Updates};
-use crate::signal::{Code, Control, Diagnostics, Error, Result, Source, seconds_between};
+use crate::signal::{
+    Code, Control, Diagnostics, Error, ErrorKind, Result, Source, seconds_between,
+};
 use crate::store::Capture;
 
 /// Which two powers [`align`] aligns.
@@ -66,7 +68,8 @@ pub struct Aligned {
     pub diagnostics: Diagnostics,
 }
 
-/// Finds the offset and drift between two powers from their shapes alone, or refuses.
+/// Finds the offset and drift between two powers from their shapes, or refuses. Their times only
+/// choose among offsets that fit alike.
 pub fn align(request: &Align, control: &Control) -> Result<Aligned> {
     align_open(&Capture::open(&request.capture)?, request, control)
 }
@@ -89,10 +92,23 @@ pub fn align_open(capture: &Capture, request: &Align, control: &Control) -> Resu
     let (slow, fast) = if is_swapped { (reference, channel) } else { (channel, reference) };
     let updates = slow.updates.filter(|it| it.list.len() <= MAX_MEANS || !it.outruns_polls);
     let updates = updates.unwrap_or_else(|| Updates::of_means(&slow.reference, MAX_MEANS));
-    let fit = Fit::of_powers(&updates, &fast.reference, [&slow.address, &fast.address], control)?;
+    let names = [slow.address.as_str(), &fast.address];
+    let fit_of = |updates: Updates| {
+        Fit::of_powers(&updates, &fast.reference, false, names, control).map(|fit| (fit, updates))
+    };
+    // A quick sensor's single rows may be mostly noise, which their means lose.
+    let may_be_noisy = updates.outruns_polls && !updates.is_counter;
+    let (fit, updates) = fit_of(updates).or_else(|refusal| {
+        let series = stored(capture, &slow.address)
+            .filter(|_| may_be_noisy && refusal.kind == ErrorKind::Alignment);
+        series.and_then(|it| Updates::pooled(it).and_then(fit_of).ok()).ok_or(refusal)
+    })?;
     let (first_s, last_s) = (fit.updates[0].time_s, fit.updates[fit.updates.len() - 1].time_s);
+    // What the fit leaves unexplained may lie to one side, and pull it by that share of an update.
+    let pull_s = (1.0 - fit.verdict.correlation.powi(2)).sqrt() * updates.spacing_s;
     let blur_s = (fit.timing.window_s.max(updates.poll_s) / 2.0 + fit.timing.lag_s)
-        .hypot(fast.reference.resolution_s / 2.0);
+        .hypot(fast.reference.resolution_s / 2.0)
+        .hypot(pull_s);
     let on_fast = fit.on_reference_s(first_s).widened(blur_s);
     let offset_s =
         seconds_between(updates.origin_ns, fast.reference.origin_ns) + on_fast.value - first_s;
@@ -102,7 +118,7 @@ pub fn align_open(capture: &Capture, request: &Align, control: &Control) -> Resu
     };
     let (drift_ppm, drift_u95_ppm) =
         Bounded::pair(fit.rate().filter(|_| !fit.is_poor()).map(drift));
-    fit.warn_if_thin(&mut diagnostics);
+    fit.warn_of_evidence(&mut diagnostics);
     if fit.is_poor() {
         diagnostics.add(
             Code::Outliers,
@@ -137,7 +153,7 @@ pub fn align_open(capture: &Capture, request: &Align, control: &Control) -> Resu
             + if is_swapped { offset_s } else { 0.0 },
         drift_ppm,
         drift_u95_ppm,
-        correlation: fit.correlation,
+        correlation: fit.verdict.correlation,
         overlap_s: last_s - first_s,
         observations: fit.updates.len(),
         warnings: diagnostics.warnings(),

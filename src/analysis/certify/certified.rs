@@ -59,15 +59,19 @@ fn refuse_simulated(certificate: &SensorCertificate, is_simulated: bool) -> Resu
 /// Which of these sensors each certificate is for: that of its own card if it is there, or else
 /// the first of its field that no other has.
 fn assign(certificates: &[SensorCertificate], sensors: &[SensorIdentity]) -> Result<Vec<usize>> {
-    let own = |wanted: &SensorIdentity| {
-        sensors.iter().position(|it| {
-            it.field == wanted.field && it.device.is_some() && it.device == wanted.device
-        })
+    let find = |certificate: &SensorCertificate, suits: &dyn Fn(usize) -> bool| {
+        let of_field =
+            |field| (0..sensors.len()).find(|&it| sensors[it].field == field && suits(it));
+        certificate.fields().find_map(of_field)
     };
-    let mut chosen: Vec<Option<usize>> = certificates.iter().map(|it| own(&it.sensor)).collect();
-    for (number, SensorCertificate { sensor, .. }) in certificates.iter().enumerate() {
-        let free = (0..sensors.len())
-            .find(|&it| sensors[it].field == sensor.field && !chosen.contains(&Some(it)));
+    let own = |certificate: &SensorCertificate| {
+        let device = &certificate.sensor.device;
+        find(certificate, &|it| device.is_some() && sensors[it].device == *device)
+    };
+    let mut chosen: Vec<Option<usize>> = certificates.iter().map(own).collect();
+    for (number, certificate @ SensorCertificate { sensor, .. }) in certificates.iter().enumerate()
+    {
+        let free = find(certificate, &|it| !chosen.contains(&Some(it)));
         chosen[number] = chosen[number].or(free);
         if chosen[number].is_none() || chosen[..number].contains(&chosen[number]) {
             let fields =
@@ -219,5 +223,25 @@ impl Certified {
             power_u95_w: energy.u95_j.map(|it| it / duration_s),
             missing: energy.missing,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_usual_field_finds_the_reading_that_it_is_on_its_card() {
+        let sensor = |field: &str| SensorIdentity { field: field.into(), ..<_>::default() };
+        let chosen = |window_s: f64, fields: &[&str]| {
+            let mut certificate = SensorCertificate::new(sensor("power.draw"), false);
+            certificate.figures.window_s = Some(window_s);
+            assign(&[certificate], &Vec::from_iter(fields.iter().map(|it| sensor(it)))).ok()
+        };
+        let fields = ["power.draw.instant", "energy", "power.draw.average", "power.draw"];
+        assert_eq!(chosen(1.1, &fields), Some(vec![3]));
+        assert_eq!(chosen(1.1, &fields[..3]), Some(vec![2]));
+        assert_eq!(chosen(0.025, &fields[..3]), Some(vec![0]));
+        assert_eq!(chosen(1.1, &fields[..2]), None);
     }
 }

@@ -11,13 +11,16 @@ use crate::analysis::sensors::Series;
 use crate::analysis::trace::Trace;
 use crate::calibration::{Circuit, SensorIdentity};
 use crate::signal::{
-    Code, Column, Control, Diagnostics, Error, Reading, Result, Source, Stream, nearest,
+    Channel, Code, Column, Control, Diagnostics, Error, Reading, Result, Source, Stream, nearest,
 };
 use crate::store::Capture;
 
 /// A channel of more samples than this is read as means.
 const MAX_SAMPLES: u64 = 1 << 20;
 pub const MAX_MEANS: usize = 1 << 17;
+
+/// At this power only the errors of gain are left, and at its inverse only the offsets.
+const HUGE_W: f64 = 1e9;
 
 /// Every power and energy counter that is stored as such.
 pub fn all_series(capture: &Capture) -> impl Iterator<Item = Series<'_>> {
@@ -180,8 +183,14 @@ impl Measured {
             let more = binned(capture, power, diagnostics, control)?;
             reference = reference.plus(
                 &more,
-                Fit::of_powers(&first, &more, [&powers[0].address, &power.address], control)?
-                    .timing,
+                Fit::of_powers(
+                    &first,
+                    &more,
+                    false,
+                    [&powers[0].address, &power.address],
+                    control,
+                )?
+                .timing,
             );
         }
         let address = Vec::from_iter(powers.iter().map(|it| it.address.as_str())).join(" + ");
@@ -218,7 +227,6 @@ impl Quality {
             budget.add_unknown("calibration");
         }
         let total_w: f64 = rails_w.iter().sum();
-        // Near no power only the offsets are left, and at a huge one only the gains.
         let u95_w = |watts: f64| {
             let scaled_w = Vec::from_iter(rails_w.iter().map(|rail_w| watts * rail_w / total_w));
             if scaled_w.is_empty() {
@@ -229,11 +237,22 @@ impl Quality {
         };
         Ok(Self {
             coverage: Coverage::of(capture, powers, circuit, &mut Diagnostics::default())?,
-            gain_u95: u95_w(1e9) / 1e9,
-            offset_u95_w: u95_w(1e-9),
+            gain_u95: u95_w(HUGE_W) / HUGE_W,
+            offset_u95_w: u95_w(HUGE_W.recip()),
             is_checked: budget.notes.unchecked.is_empty(),
             unknown_errors: budget.notes.unknown,
         })
+    }
+
+    /// Of a reference that is an energy counter, and so has no rails.
+    pub fn inherit_from(&mut self, counter: &Channel) {
+        if counter.errors.is_empty() {
+            return;
+        }
+        self.gain_u95 = counter.u95_at(HUGE_W) / HUGE_W;
+        self.offset_u95_w = counter.u95_at(0.0);
+        self.unknown_errors.clone_from(&counter.unknown_errors);
+        self.is_checked = counter.errors.iter().all(|term| term.checked);
     }
 
     pub fn is_wall(&self) -> bool {

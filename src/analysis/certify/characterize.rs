@@ -2,10 +2,11 @@ use std::path::PathBuf;
 
 use super::channels::{self, Measured, Quality};
 use super::clocks::Clocks;
-use super::findings::refuse_unlike;
+use super::findings::{refuse_unfixed, refuse_unlike};
 use super::{Outlier, SensorReport};
 use crate::analysis::pipeline::circuit::chosen_circuit;
 use crate::analysis::sensor_fit::{Compared, Fit, Line, Load, Reference, SensorPicture, Updates};
+use crate::analysis::sensors::Series;
 use crate::calibration::{SensorCertificate, SensorIdentity, SensorReference};
 use crate::formats::{DecimalMark, Phases};
 use crate::signal::{
@@ -34,7 +35,11 @@ pub struct SensorCharacterize {
     pub circuit: Option<PathBuf>,
     /// Whether the sensor's and the reference's times are known to be from one clock.
     pub same_clock: bool,
-    /// The share of the recording, at its end, that only tests the fit.
+    /// Whether to take their times as they are, whole quarter hours aside, and seek no offset but
+    /// the sensor's own delay.
+    pub on_clock: bool,
+    /// The share of the recording, at its end, that only tests the fit. With none, each tenth is
+    /// held out in turn.
     pub hold_out: f64,
     /// For a table whose numbers could hold a decimal mark or a thousands separator.
     pub decimal: Option<DecimalMark>,
@@ -55,6 +60,7 @@ impl SensorCharacterize {
             force: false,
             circuit: None,
             same_clock: false,
+            on_clock: false,
             hold_out: 0.0,
             decimal: None,
         }
@@ -118,7 +124,8 @@ fn of_table(
         is_wall: false,
     });
     certificate.figures.quantisation_w = quantum_w;
-    certificate.add_line(&line, None);
+    refuse_unfixed(&line, 0.0, [field, address])?;
+    certificate.add_line(&line, None, 0.0);
     certificate.name_undetermined(None);
     let compared = |(&row, &weight): (&usize, &f64)| Compared {
         at: table.lines[row] as f64,
@@ -159,7 +166,8 @@ fn add_timing_by_load(
     else {
         return Ok(None);
     };
-    let (load, fit) = load.fit(updates, [address, "the load in its events"], control)?;
+    let (load, fit) =
+        load.fit(updates, clocks.are_trusted, [address, "the load in its events"], control)?;
     certificate.add_timing(
         &fit,
         updates,
@@ -184,6 +192,7 @@ fn fit_slow_reference(
     measured: &Measured,
     usual: Option<&Fit>,
     address: &str,
+    on_clock: bool,
     control: &Control,
 ) -> Option<Fit> {
     let width_s =
@@ -198,12 +207,13 @@ fn fit_slow_reference(
     let swapped = Fit::of_powers(
         &slow,
         &Reference::of_updates(updates),
+        on_clock,
         [&measured.address, address],
         control,
     )
     .ok()?;
     usual
-        .is_none_or(|it| 1.0 - swapped.correlation < 0.8 * (1.0 - it.correlation))
+        .is_none_or(|it| 1.0 - swapped.verdict.correlation < 0.8 * (1.0 - it.verdict.correlation))
         .then_some(swapped)
 }
 
@@ -224,6 +234,7 @@ fn of_capture(
         sensor_stream: series.stream,
         measured: None,
         are_one: request.same_clock,
+        are_trusted: request.on_clock,
     };
     let Some(reference) = &request.reference else {
         let picture = add_timing_by_load(
@@ -259,7 +270,10 @@ fn of_capture(
             "name a meter's power as the reference",
         ));
     }
-    let quality = Quality::of(capture, &measured.powers, circuit.as_ref(), diagnostics)?;
+    let mut quality = Quality::of(capture, &measured.powers, circuit.as_ref(), diagnostics)?;
+    if let Some(counter) = channels::stored(capture, &measured.address).filter(Series::is_counter) {
+        quality.inherit_from(counter.about());
+    }
     let is_the_cards = |rail: &String| {
         contents.card_rails.as_ref().map_or(rail.starts_with("pcie"), |all| all.contains(rail))
     };
@@ -269,23 +283,30 @@ fn of_capture(
     let later = updates
         .list
         .split_off(((1.0 - request.hold_out) * updates.list.len() as f64).ceil() as usize);
-    let fit = Fit::of_powers(&updates, &measured.reference, [&address, &measured.address], control);
-    let details = if let Some(swapped) =
-        fit_slow_reference(&updates, &measured, fit.as_ref().ok(), &address, control)
-    {
+    let names = [address.as_str(), &measured.address];
+    let fit = Fit::of_powers(&updates, &measured.reference, request.on_clock, names, control);
+    let details = if let Some(swapped) = fit_slow_reference(
+        &updates,
+        &measured,
+        fit.as_ref().ok(),
+        &address,
+        request.on_clock,
+        control,
+    ) {
         diagnostics.add(Code::CertificateLimited, format!(
             "{} is slower than the sensor, so it gives the gain and offset, and none of the timing",
             measured.address
         ));
         let line = swapped.line.inverse();
-        certificate.add_line(&line, Some(&quality));
+        refuse_unfixed(&line, swapped.timing_share, names)?;
+        certificate.add_line(&line, Some(&quality), swapped.duration_s());
         certificate.add_held_out(
             line.linear(),
             swapped.timing.inverse(),
             &measured.reference,
             &later,
         );
-        swapped.warn_if_thin(diagnostics);
+        swapped.warn_of_evidence(diagnostics);
         let picture =
             add_timing_by_load(&mut certificate, &updates, &address, &clocks, diagnostics, control);
         Details {
@@ -295,14 +316,15 @@ fn of_capture(
         }
     } else {
         let (fit, clocks) = (fit?, Clocks { measured: Some(&measured), ..clocks });
+        refuse_unfixed(&fit.line, fit.timing_share, names)?;
         certificate.add_timing(
             &fit,
             &updates,
             clocks.age_s(&fit, &updates, &measured.reference, diagnostics, control)?,
         );
-        certificate.add_line(&fit.line, Some(&quality));
+        certificate.add_line(&fit.line, Some(&quality), fit.duration_s());
         certificate.add_held_out(fit.line.linear(), fit.timing, &measured.reference, &later);
-        fit.warn_if_thin(diagnostics);
+        fit.warn_of_evidence(diagnostics);
         let origin_s = seconds_between(0, updates.origin_ns);
         let outliers = fit.outliers().map(|(it, expected_w)| Outlier {
             time_s: Some(origin_s + it.time_s),

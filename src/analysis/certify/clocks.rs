@@ -2,15 +2,12 @@
 
 use super::channels::Measured;
 use crate::analysis::align::{AlignOn, Alignment, Timeline};
-use crate::analysis::sensor_fit::{Bounded, Fit, Reference, Updates};
+use crate::analysis::sensor_fit::{Bounded, Fit, Reference, Updates, zones_s};
 use crate::analysis::trace::Trace;
 use crate::signal::{
     Code, Control, Diagnostics, ErrorKind, MARKER, Result, Source, seconds_between, to_ns,
 };
 use crate::store::Capture;
-
-/// Time zones differ by whole numbers of these.
-const QUARTER_HOUR_S: f64 = 900.0;
 
 /// No sensor's value is older than this, beyond its window.
 const MAX_DELAY_S: f64 = 10.0;
@@ -54,12 +51,18 @@ fn on_events(
     Ok(Some((timeline.origin_ns.saturating_add(to_ns(target_s)), u95_s.hypot(doubt_s))))
 }
 
+fn without_zones(age: Bounded) -> Bounded {
+    Bounded { value: age.value - zones_s(age.value), ..age }
+}
+
 pub struct Clocks<'a> {
     pub capture: &'a Capture,
     pub sensor_stream: usize,
     /// `None` for the known load, which is on the events' clock.
     pub measured: Option<&'a Measured>,
     pub are_one: bool,
+    /// Whether the offset is to be taken from the timestamps, and not sought.
+    pub are_trusted: bool,
 }
 
 impl Clocks<'_> {
@@ -83,8 +86,11 @@ impl Clocks<'_> {
             |(seen_ns, u95): Moment| Bounded { value: seconds_between(seen_ns, made_ns), u95 };
         let is_plausible =
             |it: &Bounded| (-it.u95..MAX_DELAY_S + fit.timing.window_s).contains(&it.value);
-        if self.are_one || self.measured.is_some_and(|it| it.stream == self.sensor_stream) {
-            let age = age(seen);
+        if self.are_one
+            || self.are_trusted
+            || self.measured.is_some_and(|it| it.stream == self.sensor_stream)
+        {
+            let age = without_zones(age(seen));
             if !is_plausible(&age) {
                 diagnostics.add(Code::ClockAssumed, format!(
                     "on one clock the sensor would be {:.3} s behind the reference, which cannot \
@@ -102,9 +108,8 @@ impl Clocks<'_> {
             return Ok(Some(age((syncs.to_host_ns(seen_ns), u95_s))).filter(is_plausible));
         }
         let age = age((seen_ns, u95_s));
-        let zones_s = QUARTER_HOUR_S * (age.value / QUARTER_HOUR_S).round();
-        let age = Some(Bounded { value: age.value - zones_s, ..age })
-            .filter(|it| is_plausible(it) && zones_s.abs() < 86_400.0);
+        let zones_s = zones_s(age.value);
+        let age = Some(without_zones(age)).filter(is_plausible);
         if age.is_some() {
             diagnostics.add(
                 Code::ClockAssumed,

@@ -3,7 +3,8 @@
 use super::channels::Quality;
 use crate::analysis::sensor_fit::{Bounded, Fit, Line, Reference, Timing, Update, Updates};
 use crate::calibration::{HeldOut, SensorCertificate};
-use crate::signal::{Distribution, Effect, Error, ErrorTerm, Linear, Result, SensorKind};
+use crate::signal::numbers::quantity;
+use crate::signal::{Code, Distribution, Effect, Error, ErrorTerm, Linear, Result, SensorKind};
 
 /// Allowances, as shares: for a change with time and temperature, and for a bend that no level
 /// between the ends could show. Neither is measured.
@@ -15,6 +16,15 @@ const LIKE_GAIN: std::ops::RangeInclusive<f64> = 0.75..=1.33;
 const LIKE_OFFSET_SHARE: f64 = 0.15;
 
 const MAX_HELD_OUT_ERROR_PCT: f64 = 1.0;
+
+/// A gain that is less sure than this share is no better than none, and of that no more than the
+/// second share may rest on the model of the timing, which no sensor follows exactly.
+const MAX_GAIN_U95_SHARE: f64 = 0.1;
+const MAX_TIMING_SHARE: f64 = 0.03;
+
+/// RAPL is in part a model of the work, so one load cannot show its error under another, least of
+/// all at idle. This is the allowance at no power and at the top of the range, as shares of that top.
+const OTHER_WORK_SHARES: [f64; 2] = [0.12, 0.04];
 
 const CALIBRATE: &str = "as `sensor calibrate` does";
 
@@ -29,6 +39,31 @@ pub fn refuse_unlike(kind: Option<SensorKind>, sensor: &str, reference: &str) ->
         format!("{sensor} measures {part}, and {reference} only the card's rails"),
         "use a meter at the wall, or on that part's own rails, as the reference",
     ))
+}
+
+/// Refuses a run that does not fix the gain.
+pub fn refuse_unfixed(
+    line: &Line,
+    timing_share: f64,
+    [sensor, reference]: [&str; 2],
+) -> Result<()> {
+    let [low_w, high_w] = line.range_w.map(|watts| quantity(watts, "W"));
+    let why = if timing_share > MAX_TIMING_SHARE {
+        "the load holds no two levels steady, and the readings in between fit no window closely"
+            .to_owned()
+    } else if line.gain.u95 < MAX_GAIN_U95_SHARE * line.gain.value {
+        return Ok(());
+    } else {
+        format!("between {low_w} and {high_w} it is {:.2} ± {:.2}", line.gain.value, line.gain.u95)
+    };
+    Err(Error::input(
+        format!("this run does not fix the gain of {sensor} against {reference}: {why}"),
+        format!(
+            "hold several levels across the range for a few seconds each, {CALIBRATE}; with no \
+             --reference, a run's events give the timing alone"
+        ),
+    )
+    .coded(Code::Undetermined))
 }
 
 impl SensorCertificate {
@@ -83,7 +118,7 @@ impl SensorCertificate {
     }
 
     /// The line, and the errors of a power that it corrects.
-    pub(crate) fn add_line(&mut self, line: &Line, quality: Option<&Quality>) {
+    pub(crate) fn add_line(&mut self, line: &Line, quality: Option<&Quality>, duration_s: f64) {
         let (gain, [low_w, high_w], figures) = (line.gain.value, line.range_w, &mut self.figures);
         let (gain_u95, offset_u95_w) =
             quality.map_or((0.0, 0.0), |it| (it.gain_u95, it.offset_u95_w));
@@ -92,6 +127,14 @@ impl SensorCertificate {
             Bounded::pair(Some(line.offset_w.widened(gain * offset_u95_w)));
         (figures.nonlinearity_w, figures.nonlinearity_u95_w) = Bounded::pair(line.bend_w);
         (figures.rms_w, figures.range_w) = (Some(line.rms_w), Some(line.range_w));
+        figures.misfit_w = Some(line.held_out.misfit_w);
+        self.held_out = Some(HeldOut {
+            duration_s,
+            energy_error_pct: 100.0 * line.held_out.energy_error,
+            raw_energy_error_pct: 100.0 * (line.held_out.raw_ratio - 1.0),
+            rms_w: line.held_out.rms_w / gain,
+            parts: Some(line.held_out.parts),
+        });
 
         let name = |what: &str| format!("certified sensor, {what}");
         let normal = |what: &str, effect, u95: f64| {
@@ -123,6 +166,7 @@ impl SensorCertificate {
             of_reference("its reference's gain", Effect::Gain, gain_u95),
             of_reference("its reference's offset", Effect::Offset, offset_u95_w),
             bend,
+            normal("misfit", Effect::Offset, 1.96 * line.held_out.misfit_w / gain),
             ErrorTerm::within(
                 name("quantisation"),
                 Effect::Offset,
@@ -131,6 +175,13 @@ impl SensorCertificate {
             ),
             ErrorTerm::within(name("stability within 0.5%"), Effect::Gain, STABILITY, false),
         ];
+        if self.sensor.kind == Some(SensorKind::Rapl) {
+            let [at_idle, at_top] = OTHER_WORK_SHARES;
+            let terms = [(Effect::Offset, at_idle * high_w), (Effect::Gain, at_top - at_idle)];
+            self.errors.extend(terms.map(|(effect, limit)| {
+                ErrorTerm::within(name("allowance for other kinds of work"), effect, limit, false)
+            }));
+        }
         self.errors.retain(|it| it.standard_uncertainty != 0.0);
         let unknown =
             quality.map_or(vec!["calibration".to_owned()], |it| it.unknown_errors.clone());
@@ -197,6 +248,7 @@ impl SensorCertificate {
             energy_error_pct: 100.0 * error,
             raw_energy_error_pct: 100.0 * (raw_j / true_j - 1.0),
             rms_w: crate::analysis::stats::mean(&squares).sqrt(),
+            parts: None,
         });
         self.errors.push(ErrorTerm::within(
             "certified sensor, held-out error",

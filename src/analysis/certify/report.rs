@@ -71,7 +71,9 @@ impl SensorReport {
         path: Option<&Path>,
         mut diagnostics: Diagnostics,
     ) -> Self {
-        let u95_w = |watts: f64| u95_at(&certificate.errors, watts);
+        let errors = certificate.errors_in_use();
+        let u95_w = |watts: f64| u95_at(&errors, watts);
+        certificate.warn_of_misfit(&mut diagnostics);
         certificate.caveats.iter().for_each(|it| diagnostics.add(Code::CertificateLimited, it));
         if !certificate.unknown_errors.is_empty() {
             diagnostics.add(
@@ -122,6 +124,7 @@ impl SensorReport {
             ("nonlinearity", "nonlinearity_w", it.nonlinearity_w, it.nonlinearity_u95_w, "W"),
             ("quantisation", "quantisation_w", it.quantisation_w, None, "W"),
             ("residual, rms", "rms_w", it.rms_w, None, "W"),
+            ("misfit, rms", "misfit_w", it.misfit_w, None, "W"),
         ];
         Vec::from(rows.map(|(name, key, value, u95, unit)| {
             let factor =
@@ -150,10 +153,19 @@ impl SensorReport {
             )
         });
         let held_out = self.held_out.map(|it| {
+            let (part, error) = match it.parts {
+                Some(parts) => (
+                    format!("each of {parts} parts that were held out in turn"),
+                    format!("{:.2}% off on average", it.energy_error_pct),
+                ),
+                None => (
+                    format!("{:.0} s that were held out", it.duration_s),
+                    format!("{:+.2}% off", it.energy_error_pct),
+                ),
+            };
             format!(
-                "On {:.0} s that were held out, the energy is {:+.2}% off (raw: {:+.2}%), and \
-                 single readings {:.1} W rms.",
-                it.duration_s, it.energy_error_pct, it.raw_energy_error_pct, it.rms_w
+                "On {part}, the energy is {error} (raw: {:+.2}%), and single readings {:.1} W rms.",
+                it.raw_energy_error_pct, it.rms_w
             )
         });
         [Some(reference), range, held_out].into_iter().flatten().collect()

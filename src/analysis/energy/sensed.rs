@@ -1,6 +1,6 @@
 //! Sensors and counters on the events' clock as a power source, alone or summed.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::amounts::Amounts;
 use super::budget::Budget;
@@ -21,24 +21,36 @@ pub struct SensorSum<'a> {
     suspended_ns: &'a [(i64, i64)],
 }
 
-/// Like sensors may all err the same way, so each error adds in full over them.
-fn measured(parts: &[Integrated]) -> Measured {
-    let on_rails = |whole: fn(&Integrated) -> f64, above_idle: fn(&Integrated) -> f64| Amounts {
+type Joules<'a> = &'a dyn Fn(&Integrated) -> f64;
+
+/// Like sensors may all err the same way, so each error adds in full over them. `beat_share` is the
+/// part of what a beat may hide that does not average out over the calls of this name.
+fn measured(parts: &[Integrated], beat_share: f64) -> Measured {
+    let on_rails = |whole: Joules<'_>, above_idle: Joules<'_>| Amounts {
         duration_s: 0.0,
         energy_j: parts.iter().map(whole).collect(),
         above_idle_j: parts.iter().map(above_idle).collect(),
     };
-    let on_both = |error_j| on_rails(error_j, error_j);
+    let on_both = |error_j: Joules<'_>| on_rails(error_j, error_j);
     let amounts = Amounts {
         duration_s: parts.first().map_or(0.0, |part| part.duration_s),
-        ..on_rails(|part| part.energy_j, |part| part.above_baseline_j)
+        ..on_rails(&|part| part.energy_j, &|part| part.above_baseline_j)
     };
     let shared = vec![
-        on_rails(|_| 0.0, |part| part.baseline_stderr_j),
-        on_both(|part| part.lag_limit_j / LIMIT_PER_STDERR),
-        on_both(|part| part.unseen_limit_j / LIMIT_PER_STDERR),
+        on_rails(&|_| 0.0, &|part| part.baseline_stderr_j),
+        on_both(&|part| part.lag_limit_j / LIMIT_PER_STDERR),
+        on_both(&|part| {
+            part.unseen_limit_j.hypot(beat_share * part.beat_limit_j) / LIMIT_PER_STDERR
+        }),
+        on_both(&|part| part.beyond_limit_j / LIMIT_PER_STDERR),
     ];
-    let random = vec![on_both(|part| part.ends_stderr_j), on_both(|part| part.blind_stderr_j)];
+    let own_share = (1.0 - beat_share * beat_share).sqrt();
+    let random = vec![
+        on_both(&|part| part.ends_stderr_j),
+        on_both(&|part| {
+            part.chance_stderr_j.hypot(own_share * part.beat_limit_j / LIMIT_PER_STDERR)
+        }),
+    ];
     Measured { amounts, random, shared }
 }
 
@@ -70,7 +82,7 @@ impl<'a> SensorSum<'a> {
                 }
             }
         }
-        let Measured { amounts, random, shared } = measured(&sound);
+        let Measured { amounts, random, shared } = measured(&sound, 1.0);
         let mut figures =
             Figures::new(&amounts, &self.budget, &Scatter::Modelled(&random), &shared);
         let is_corrected = sound.iter().any(|part| part.raw_j.is_some());
@@ -111,11 +123,30 @@ impl<'a> SensorSum<'a> {
         Ok((0..intervals_ns.len()).map(total_j).collect())
     }
 
+    /// For each name, what a beat may hide in all its calls together, as a share of the sum of what
+    /// it may in each.
+    fn beat_shares<'e>(&self, events: &[Timed<'e>]) -> HashMap<&'e String, f64> {
+        let mut by_name = HashMap::<&String, Vec<(i64, i64)>>::new();
+        for Timed { event, .. } in events {
+            by_name.entry(&event.name).or_default().push((event.start_ns, event.end_ns));
+        }
+        let limit_j = |intervals_ns: &[(i64, i64)]| -> f64 {
+            let blind = self.meters.iter().filter_map(|meter| meter.blindness.as_ref());
+            blind.map(|blindness| blindness.beat_limit_j(intervals_ns)).sum()
+        };
+        let share = |intervals_ns: &[(i64, i64)]| {
+            let apart_j: f64 = intervals_ns.chunks(1).map(limit_j).sum();
+            if apart_j > 0.0 { (limit_j(intervals_ns) / apart_j).min(1.0) } else { 1.0 }
+        };
+        by_name.into_iter().map(|(name, intervals_ns)| (name, share(&intervals_ns))).collect()
+    }
+
     /// `command` is the event that the meters were made for.
     pub(super) fn calls<'e>(&self, events: &[Timed<'e>], command: &Event) -> Result<Vec<Call<'e>>> {
         let of_meters =
             self.integrate(events.iter().map(|timed| (timed.event.start_ns, timed.event.end_ns)))?;
         let resolution_s = self.resolution_s();
+        let beat_shares = self.beat_shares(events);
         // To leave out only the brief occurrences of a name would raise its mean.
         let is_long =
             |timed: &&Timed<'_>| timed.end_s - timed.start_s >= MIN_SENSOR_VALUES * resolution_s;
@@ -144,7 +175,7 @@ impl<'a> SensorSum<'a> {
             }
             if call.left_out.is_none() {
                 call.flags.extend(parts.iter().any(|part| !part.resolved).then_some(Flag::Brief));
-                call.measured = Some(measured(&parts));
+                call.measured = Some(measured(&parts, beat_shares[&event.name]));
                 // The samples also hold the time in which it was suspended.
                 call.window = (running_ns.len() == 1).then_some(Window {
                     lead_s: 0.0,

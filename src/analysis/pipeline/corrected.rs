@@ -1,16 +1,19 @@
 //! What [`analyze`](super::analyze()) does with sensors' certificates.
 
+use std::collections::{HashMap, HashSet};
+
 use super::default_power;
 use crate::analysis::align::Timeline;
 use crate::analysis::certify::CorrectedSensor;
 use crate::analysis::certify::certified::Certified;
 use crate::analysis::certify::channels::stored;
 use crate::analysis::coverage::{Coverage, Scope};
-use crate::analysis::energy::{Figures, Layer, RailShare};
+use crate::analysis::energy::{Figures, Kernel, Layer, RailShare, Region};
 use crate::analysis::power::Power;
+use crate::analysis::sensor_fit::Correction;
 use crate::analysis::sensors::Series;
 use crate::calibration::Circuit;
-use crate::signal::{Code, Diagnostics, Result, Source, WALL};
+use crate::signal::{Code, Diagnostics, Result, Source, WALL, seconds_between, to_ns};
 use crate::store::Capture;
 
 /// The powers to analyse. With no address, an instrument comes before a certified sensor, and that
@@ -99,6 +102,54 @@ pub(crate) fn over_run(
     Ok(corrected)
 }
 
+fn raise_u95(figures: &mut Figures, limit_w: f64, above_idle_limit_w: f64) {
+    let Some(duration_s) = figures.energy_j.zip(figures.power_w).map(|(j, w)| j / w) else {
+        return;
+    };
+    for (u95, least) in [
+        (&mut figures.u95_j, limit_w * duration_s),
+        (&mut figures.power_u95_w, limit_w),
+        (&mut figures.above_idle_u95_j, above_idle_limit_w * duration_s),
+    ] {
+        *u95 = u95.map(|u95| u95.max(least));
+    }
+}
+
+/// An aligned power is integrated as a meter's is, which knows nothing of what a sensor missed or
+/// of its certificate's range. No `u95` may be less than those limits; that of the sensors' own
+/// integral has them already.
+fn hold_to_limits(kernels: &mut [Kernel], regions: &mut [Region], correction: &Correction) {
+    let limit_w = |intervals_ns: &[(i64, i64)], is_burst: bool, power_w: Option<f64>| {
+        // Bursts meet the sensor in random phases, so what hides from it shows as scatter.
+        if is_burst {
+            return correction.beyond_limit_w(power_w.unwrap_or(f64::NAN));
+        }
+        let duration_s: f64 = intervals_ns.iter().map(|it| seconds_between(it.0, it.1)).sum();
+        correction.limit_j(intervals_ns) / duration_s
+    };
+    let raise = |figures: &mut Figures, limit_w: f64| {
+        let idle_share = figures.above_idle_j.zip(figures.energy_j).map(|(a, j)| 1.0 - a / j);
+        let idle_w = idle_share.zip(figures.power_w).map_or(f64::NAN, |(share, w)| share * w);
+        raise_u95(figures, limit_w, limit_w.hypot(correction.above_idle_limit_w(idle_w)));
+    };
+    let bursts = HashSet::<&String>::from_iter(
+        kernels.iter().filter(|it| it.calls_per_burst.is_some()).map(|it| &it.name),
+    );
+    let mut by_name = HashMap::<&String, Vec<(i64, i64)>>::new();
+    for Region { name, start_s, duration_s, share, figures, left_out, .. } in regions {
+        let interval_ns = (to_ns(*start_s), to_ns(*start_s + *duration_s));
+        raise(figures, *share * limit_w(&[interval_ns], bursts.contains(name), figures.power_w));
+        by_name.entry(name).or_default().extend(left_out.is_none().then_some(interval_ns));
+    }
+    for kernel in kernels {
+        let Some(intervals_ns) = by_name.get(&kernel.name) else { continue };
+        let limit_w =
+            limit_w(intervals_ns, kernel.calls_per_burst.is_some(), kernel.figures.power_w);
+        raise(&mut kernel.figures, limit_w);
+        kernel.total.iter_mut().for_each(|total| raise(total, limit_w));
+    }
+}
+
 /// Puts the raw energy beside each corrected one, and says what the figures are now of. `in_use` has
 /// each power's certificate.
 pub(crate) fn annotate(
@@ -127,6 +178,9 @@ pub(crate) fn annotate(
             kernel.total.iter_mut().for_each(|total| add_raw(total));
         }
         regions.iter_mut().for_each(|it| add_raw(&mut it.figures));
+        for certified in in_use.iter().flatten() {
+            hold_to_limits(kernels, regions, &certified.correction);
+        }
         // Bursts meet the sensor in random phases, so what hides from it shows as scatter.
         if kernels.iter().any(|it| it.calls_per_burst.is_none()) {
             in_use.iter().flatten().for_each(|it| it.correction.warn_of_blindness(diagnostics));

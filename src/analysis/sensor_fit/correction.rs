@@ -1,15 +1,24 @@
 //! A sensor's updates as its certificate corrects them, and the uncertainty that is left.
 
+use std::f64::consts::SQRT_2;
+use std::rc::Rc;
+
+use super::sharpen::sharpen;
 use super::{Update, Updates};
-use crate::analysis::sensors::Series;
+use crate::analysis::sensors::{Blindness, Series};
 use crate::calibration::{SensorCertificate, SensorFigures};
+use crate::signal::numbers::quantity;
 use crate::signal::{
     Block, Channel, Code, Column, Diagnostics, Domain, Linear, Reading, Result, Storage, Stream,
     Summary, seconds_between, to_ns,
 };
 
-/// A sensor that sees less of the time than this is partly blind.
-const SEES_ALL_FROM: f64 = 0.85;
+/// Beyond the certificate's range the slope may be wrong by this share, and by as much again for
+/// each width of the range, as a bend would make it.
+const BEYOND_SLOPE_SHARE: f64 = 0.25;
+
+/// From a standard error to a `u95` that no sum with further errors falls below.
+const LEAST_COVERAGE_FACTOR: f64 = 1.95;
 
 /// Of the certificate's range, on each side; and of the readings, that may lie beyond unremarked.
 const RANGE_MARGIN: f64 = 0.05;
@@ -28,6 +37,9 @@ pub struct Correction {
     spacing_s: f64,
     /// The share of the time that these readings saw, if it is known.
     seen_share: Option<f64>,
+    pub blindness: Option<Rc<Blindness>>,
+    /// The standard error, in corrected watts, that a level may have throughout.
+    misfit_w: f64,
     frozen_s: Option<f64>,
 }
 
@@ -41,6 +53,17 @@ fn evenly(updates: &Updates) -> Vec<Update> {
         })
     };
     updates.list.iter().flat_map(pieces).collect()
+}
+
+/// `None` where the certificate does not fix the window. A sensor that is read seldom is as blind as
+/// one with a short window.
+fn seen_share(figures: &SensorFigures, poll_s: f64) -> Option<f64> {
+    let lag_s = figures.lag_s.unwrap_or(0.0);
+    let of_polls = figures.window_s.or(figures.update_period_s).map(|it| (it + lag_s) / poll_s);
+    match (figures.seen_share, of_polls) {
+        (Some(share), _) => Some(share.min(of_polls.unwrap_or(1.0))),
+        (None, _) => figures.window_s.and(of_polls).filter(|&share| share < 1.0),
+    }
 }
 
 impl Correction {
@@ -73,6 +96,11 @@ impl Correction {
             }
             rows.push((time_s, watts));
         }
+        for run in rows[1..].split_mut(|row| row.1.is_nan()) {
+            let mut watts = Vec::from_iter(run.iter().map(|row| row.1));
+            sharpen(&mut watts, figures.window_s.unwrap_or(0.0) / spacing_s);
+            run.iter_mut().zip(watts).for_each(|(row, watts)| row.1 = watts);
+        }
         // The first and last value stand for the ends of the recording.
         rows[0] = (rows[1].0.min(0.0) - spacing_s / 2.0, rows[1].1);
         let (last_s, last_w) = rows[rows.len() - 1];
@@ -84,20 +112,12 @@ impl Correction {
         };
         let (raw, about) = (series.about(), &series.source.contents().streams[series.stream]);
         let is_calibrated = figures.gain.is_some();
-        // A sensor that is read seldom is as blind as one with a short window.
-        let of_polls = figures
-            .window_s
-            .or(figures.update_period_s)
-            .map(|it| (it + lag_s) / updates.poll_s)
-            .filter(|&it| it < 1.0);
-        let seen_share = if updates.is_counter {
-            Some(1.0)
-        } else {
-            figures.seen_share.into_iter().chain(of_polls).reduce(f64::min)
-        };
+        let seen_share =
+            if updates.is_counter { Some(1.0) } else { seen_share(&figures, updates.poll_s) };
+        let rows = Vec::from_iter(rows.iter().map(in_order).zip(rows.iter().map(|row| row.1)));
         let mut channel = Channel {
             reading: Reading::Point,
-            errors: if is_calibrated { certificate.errors.clone() } else { raw.errors.clone() },
+            errors: if is_calibrated { certificate.errors_in_use() } else { raw.errors.clone() },
             unknown_errors: if is_calibrated {
                 certificate.unknown_errors.clone()
             } else {
@@ -119,12 +139,14 @@ impl Correction {
                 sensor: about.sensor.clone(),
                 ..Stream::timed(&about.name, &about.clock, &about.origin, vec![channel])
             },
-            times_ns: rows.iter().map(in_order).collect(),
+            times_ns: rows.iter().map(|it| it.0).collect(),
             watts: rows.iter().map(|it| it.1).collect(),
             line,
             figures,
             spacing_s,
             seen_share,
+            blindness: Blindness::of_updates(&rows, spacing_s, seen_share).map(Rc::new),
+            misfit_w: certificate.misfit_stderr_w(),
             frozen_s: updates.frozen_s(),
         })
     }
@@ -164,31 +186,64 @@ impl Correction {
         intervals_ns.iter().map(|&(from_ns, to_ns)| at(from_ns) + at(to_ns)).sum()
     }
 
-    /// The share of the time that it may not see. An unknown window may be any.
-    fn blind_share(&self) -> f64 {
-        let seen = self.seen_share.unwrap_or(0.0);
-        if seen < SEES_ALL_FROM { 1.0 - seen } else { 0.0 }
+    /// What single readings' noise leaves in the energy of so long a time.
+    pub fn noise_stderr_j(&self, duration_s: f64) -> f64 {
+        let noise_w = self.figures.rms_w.unwrap_or(0.0) / self.line.slope;
+        noise_w * (self.spacing_s * duration_s).sqrt()
     }
 
-    /// The standard error that the unseen time leaves, for a load that is not in step with it.
-    pub fn blind_stderr_j(&self, intervals_ns: &[(i64, i64)]) -> f64 {
-        let steps_w = intervals_ns
-            .iter()
-            .flat_map(|&(from_ns, to_ns)| self.between(from_ns, to_ns).windows(2));
-        let squares: f64 =
-            steps_w.map(|pair| (pair[1] - pair[0]).powi(2)).filter(|it| it.is_finite()).sum();
-        self.spacing_s * (self.blind_share() * squares / 2.0).sqrt()
+    /// The most by which the line may be wrong at this power, for lying outside its range.
+    pub fn beyond_limit_w(&self, watts: f64) -> f64 {
+        let Some([low_w, high_w]) = self.figures.range_w else { return 0.0 };
+        let beyond_w = (low_w - watts).max(watts - high_w).max(0.0);
+        BEYOND_SLOPE_SHARE * beyond_w * (1.0 + beyond_w / (high_w - low_w))
+    }
+
+    pub fn beyond_limit_j(&self, intervals_ns: &[(i64, i64)]) -> f64 {
+        let reach_ns = to_ns(self.spacing_s / 2.0);
+        let limit_j = |&(from_ns, until_ns): &(i64, i64)| {
+            let near_w =
+                self.between(from_ns.saturating_sub(reach_ns), until_ns.saturating_add(reach_ns));
+            let limits_w: f64 = near_w.iter().map(|&watts| self.beyond_limit_w(watts)).sum();
+            seconds_between(from_ns, until_ns) * limits_w / near_w.len().max(1) as f64
+        };
+        intervals_ns.iter().map(limit_j).sum()
+    }
+
+    /// An offset cancels in a power above idle, but the line's misfit differs from level to level.
+    pub fn above_idle_stderr_w(&self, idle_w: f64) -> f64 {
+        (SQRT_2 * self.misfit_w).hypot(self.beyond_limit_w(idle_w) / 2.0)
+    }
+
+    pub fn above_idle_limit_w(&self, idle_w: f64) -> f64 {
+        LEAST_COVERAGE_FACTOR * self.above_idle_stderr_w(idle_w)
+    }
+
+    /// The least `u95` of these intervals together, for what it did not see and for its range.
+    pub fn limit_j(&self, intervals_ns: &[(i64, i64)]) -> f64 {
+        let pairs_w = intervals_ns.iter().flat_map(|it| self.between(it.0, it.1).windows(2));
+        let squares = pairs_w.map(|pair| (pair[1] - pair[0]).powi(2)).filter(|it| it.is_finite());
+        let unseen_stderr_j = self.blindness.as_ref().map_or(0.0, |blindness| {
+            blindness
+                .chance_stderr_j(squares.sum())
+                .hypot(blindness.beat_limit_j(intervals_ns) / 2.0)
+        });
+        // Only a recorded sensor's trace knows that its window is longer than its updates.
+        let ends_j =
+            if self.stream.sensor.is_none() { self.ends_limit_j(intervals_ns) } else { 0.0 };
+        LEAST_COVERAGE_FACTOR
+            * unseen_stderr_j.hypot(self.beyond_limit_j(intervals_ns).hypot(ends_j) / 2.0)
     }
 
     /// No reading shows a load that is in step with the sensor, so this is always said.
     pub fn warn_of_blindness(&self, diagnostics: &mut Diagnostics) {
         let (address, period_ms) = (self.stream.address(0), 1e3 * self.spacing_s);
         let hiding = format!(
-            "a load that repeats about every {period_ms:.0} ms, or a whole fraction of that, can \
-             hide from it, and u95 does not cover that"
+            "u95 allows for the beats that its readings show, but a load that keeps in step with \
+             its updates, every {period_ms:.0} ms, can hide from it altogether"
         );
         match self.seen_share {
-            _ if self.blind_share() == 0.0 => {}
+            _ if self.blindness.is_none() => {}
             Some(seen) => diagnostics.add(Code::SensorBlind, format!(
                 "{address} sees only {:.0}% of the time: {hiding}; measure such a load in bursts, \
                  or with a meter",
@@ -217,13 +272,18 @@ impl Correction {
             watts.iter().filter(|&&it| it < low_w - margin_w || it > high_w + margin_w).count()
                 as f64;
         if outside > STRAY_SHARE * watts.len() as f64 {
-            diagnostics.add(Code::OutsideCalibration, format!(
-                "{} is outside its certificate's range of {low_w:.0} to {high_w:.0} W for {:.0}% \
-                 of {:.1} s, where u95 may be too small",
-                self.stream.address(0),
-                100.0 * outside / watts.len() as f64,
-                seconds_between(from_ns, to_ns)
-            ));
+            diagnostics.add(
+                Code::OutsideCalibration,
+                format!(
+                    "{} is outside its certificate's range of {} to {} for {:.0}% \
+                 of {:.1} s, and u95 is widened for that",
+                    self.stream.address(0),
+                    quantity(low_w, "W"),
+                    quantity(high_w, "W"),
+                    100.0 * outside / watts.len() as f64,
+                    seconds_between(from_ns, to_ns)
+                ),
+            );
         }
     }
 }

@@ -1,8 +1,11 @@
 //! From the best offset to a sensor's whole response, with an interval for each part.
 
+use super::held_out::{MAX_GLITCH_UPDATES, is_no_glitch};
+use super::judge::{self, Evidence, Match, Verdict};
 use super::least_squares::{LAG, OFFSET, RATE, Spread, WINDOW};
 use super::line::Point;
-use super::search::{self, Candidate, Evidence, VARY_THE_LOAD, refusal};
+use super::search::{self, Candidate, VARY_THE_LOAD, refusal};
+use super::timestamps::Timestamps;
 use super::timing::{self, Problem};
 use super::{Bounded, Line, Reference, Timing, Update, Updates};
 use crate::analysis::align::MAX_DRIFT;
@@ -10,9 +13,6 @@ use crate::analysis::stats::{median, robust_sigma, spread};
 use crate::signal::{Code, Control, Diagnostics, Result, Summary};
 
 const MAX_FITTED_UPDATES: usize = 40_000;
-
-/// Outliers in a longer run than this count against the match.
-const MAX_GLITCH_UPDATES: usize = 3;
 
 /// A lag is real if it leaves less than this share of the squares.
 const LAG_LEAVES: f64 = 0.5;
@@ -58,6 +58,9 @@ const MAX_RATE_U95: f64 = 0.9 * MAX_DRIFT;
 /// Glitches spoil fewer than one update in this many.
 const UPDATES_PER_OUTLIER: usize = 20;
 
+/// Steady levels show the gain if they span this share of the range.
+const MIN_STEADY_SPAN_SHARE: f64 = 0.5;
+
 #[derive(Debug, Clone)]
 pub struct Fit {
     pub timing: Timing,
@@ -65,9 +68,9 @@ pub struct Fit {
     pub updates: Vec<Update>,
     pub seen_w: Vec<f64>,
     pub line: Line,
-    pub correlation: f64,
-    /// Whether the match rests on so few changes that another run of the same load would give it.
-    pub is_thin: bool,
+    pub verdict: Verdict,
+    /// The share of the gain that rests on the model of the timing. The line's `u95` includes it.
+    pub timing_share: f64,
     /// `None` where the recording does not fix it.
     pub window_s: Option<Bounded>,
     pub lag_s: Option<Bounded>,
@@ -166,28 +169,71 @@ fn steady_if_few(steady_w: &[f64]) -> &[f64] {
 }
 
 fn without_glitches(updates: &[Update], weights: &[f64]) -> Vec<Update> {
-    let pairs: Vec<(&Update, bool)> =
-        updates.iter().zip(weights.iter().map(|&it| it > 0.0)).collect();
-    let runs =
-        pairs.chunk_by(|a, b| a.1 == b.1).filter(|run| run[0].1 || run.len() > MAX_GLITCH_UPDATES);
-    runs.flatten().map(|it| *it.0).collect()
+    updates.iter().zip(is_no_glitch(weights)).filter(|it| it.1).map(|it| *it.0).collect()
+}
+
+/// The `covered` updates and the next beyond each end. An outlier is kept where it may be an edge
+/// that only one of the two has: where the reference moves, and at the ends.
+fn with_lone_edges(
+    all: &[Update],
+    covered: &[Update],
+    weights: &[f64],
+    steady_w: &[f64],
+) -> Vec<Update> {
+    let counts = is_no_glitch(weights);
+    let inner = MAX_GLITCH_UPDATES..covered.len().saturating_sub(MAX_GLITCH_UPDATES);
+    let kept = (0..covered.len())
+        .filter(|&n| counts[n] || steady_w[n].is_nan() || !inner.contains(&n))
+        .map(|n| covered[n]);
+    let before = all.iter().rfind(|it| it.time_s < covered[0].time_s).copied();
+    let after = all.iter().find(|it| it.time_s > covered[covered.len() - 1].time_s).copied();
+    search::thinned(&search::tamed(&Vec::from_iter(before.into_iter().chain(kept).chain(after))))
+}
+
+/// A wrong window or time passes for a wrong gain, by up to the share that the fit leaves
+/// unexplained beyond the noise. Levels that are steady whatever the timing may show that it is less.
+fn timing_share(
+    timing: Timing,
+    reference: &Reference,
+    updates: &[Update],
+    line: &Line,
+    all: &Updates,
+) -> f64 {
+    let (seen_w, counts) = (timing.seen_w(reference, updates), is_no_glitch(&line.weights));
+    let plane = timing::line(&seen_w, updates, |n| f64::from(counts[n]));
+    let count = counts.iter().filter(|&&it| it).count() as f64;
+    let beyond_noise = (1.0 - count * line.noise_w.powi(2) / plane.residual_squares).max(0.0);
+    let unexplained = beyond_noise * (plane.correlation.powi(-2) - 1.0);
+    let margin_s = if all.is_counter { all.poll_s } else { all.spacing_s };
+    let wider = Timing { window_s: timing.window_s + 2.0 * margin_s, ..timing };
+    let steady_w = steady_w(wider, reference, updates, line.range_w);
+    let is_level = |n: usize| steady_w[n].is_finite() && counts[n];
+    let levels = Summary::of((0..updates.len()).filter(|&n| is_level(n)).map(|n| seen_w[n]));
+    if levels.max - levels.min < MIN_STEADY_SPAN_SHARE * (line.range_w[1] - line.range_w[0]) {
+        return unexplained;
+    }
+    let steady_gain = timing::line(&seen_w, updates, |n| f64::from(is_level(n))).slopes[0];
+    unexplained.min((steady_gain / line.gain.value - 1.0).abs())
 }
 
 impl Fit {
-    /// `names` are the sensor's and the reference's, for a refusal.
+    /// With `on_clock`, the offset is the timestamps', save for the sensor's own delay. `names` are
+    /// the sensor's and the reference's, for a refusal.
     pub fn of_powers(
         updates: &Updates,
         reference: &Reference,
+        on_clock: bool,
         names: [&str; 2],
         control: &Control,
     ) -> Result<Self> {
-        Self::new(updates, reference, Evidence::TwoPowers, names, control)
+        Self::new(updates, reference, Evidence::TwoPowers, on_clock, names, control)
     }
 
     pub(super) fn new(
         all: &Updates,
         reference: &Reference,
         evidence: Evidence,
+        on_clock: bool,
         names: [&str; 2],
         control: &Control,
     ) -> Result<Self> {
@@ -202,7 +248,15 @@ impl Fit {
                 VARY_THE_LOAD,
             )
         };
-        let candidates = search::candidates(all, reference, control)?;
+        let timestamps = Timestamps::of(all, reference);
+        let mut candidates = search::candidates(all, reference, on_clock, control)?;
+        if on_clock && candidates.is_empty() {
+            return Err(refusal(
+                format!("{} and {} do not match at the times that they state", names[0], names[1]),
+                "leave out --align clock, and the offset is sought",
+            ));
+        }
+        judge::prefer_timestamps(&mut candidates, timestamps);
         let mut timing = candidates.first().ok_or_else(no_match)?.timing;
         let covered =
             all.list.iter().zip(timing.seen_w(reference, &all.list)).filter(|it| it.1.is_finite());
@@ -234,9 +288,20 @@ impl Fit {
         if let Ok(lagging) = lag {
             (timing, line) = settle(lagging)?;
         }
-        let (correlation, is_thin) =
-            search::judge(timing, &candidates, all.spacing_s, reference, &usual, evidence, names)?;
+        let timing_share = timing_share(timing, reference, &updates, &line, all);
         let steady_w = steady_w(timing, reference, &updates, line.range_w);
+        let verdict = Match {
+            timing,
+            candidates: &candidates,
+            reference,
+            usual: &usual,
+            all: &with_lone_edges(&all.list, &updates, &line.weights, &steady_w),
+            spacing_s: all.spacing_s,
+            timestamps,
+            on_clock,
+        }
+        .judge(evidence, names)?;
+        line.widen(timing_share);
         let (rows, mut prior) = Problem {
             weights: &line.weights,
             steady_w: steady_if_few(&steady_w),
@@ -294,7 +359,8 @@ impl Fit {
             updates,
             seen_w,
             line,
-            correlation,
+            verdict,
+            timing_share,
             // So does the jitter of the updates' times.
             window_s: is_fixed.then(|| {
                 window.widened(
@@ -302,11 +368,14 @@ impl Fit {
                         .max(MIN_WINDOW_U95_SHARE * window.value),
                 )
             }),
-            is_thin,
             lag_s,
             spread,
             shows_rate,
         })
+    }
+
+    pub fn duration_s(&self) -> f64 {
+        self.updates[self.updates.len() - 1].time_s - self.updates[0].time_s
     }
 
     pub fn middle_s(&self) -> f64 {
@@ -331,8 +400,15 @@ impl Fit {
         UPDATES_PER_OUTLIER * self.outliers().count() > self.updates.len()
     }
 
-    pub fn warn_if_thin(&self, diagnostics: &mut Diagnostics) {
-        if self.is_thin {
+    pub fn warn_of_evidence(&self, diagnostics: &mut Diagnostics) {
+        if self.verdict.rests_on_timestamps {
+            diagnostics.add(
+                Code::ClockAssumed,
+                "the load repeats, so several offsets fit; this is the one at which the two \
+                 recordings' times agree, whole quarter hours aside",
+            );
+        }
+        if self.verdict.is_thin {
             diagnostics.add(
                 Code::WeakMatch,
                 "the match rests on a few changes of the power, which another run of a like load \

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Bounded;
+use super::held_out::CrossCheck;
 use super::least_squares::{Equations, GAIN, LAG, LEVEL, Parameters, Row, Spread};
 use crate::analysis::stats::{Plane, known, median, robust_sigma, spread};
 use crate::signal::{Linear, Summary};
@@ -50,6 +51,9 @@ pub struct Line {
     pub rms_w: f64,
     /// How far the middle of the range lies above the straight line through its ends.
     pub bend_w: Option<Bounded>,
+    /// The scatter of a steady reading.
+    pub noise_w: f64,
+    pub held_out: CrossCheck,
     /// For each point; zero for an outlier, and where there is no reference.
     pub weights: Vec<f64>,
 }
@@ -67,7 +71,8 @@ fn median_line(points: &[Point]) -> Linear {
     Linear { slope, offset: median(known.iter().map(|it| it.sensor_w - slope * it.reference_w)) }
 }
 
-fn weights(points: &[Point], line: Linear, quantum_w: f64) -> Vec<f64> {
+/// With them comes the scatter of a steady reading.
+fn weights(points: &[Point], line: Linear, quantum_w: f64) -> (Vec<f64>, f64) {
     let known = || points.iter().filter(|it| it.reference_w.is_finite());
     let residual_w = |it: &Point| it.sensor_w - line.apply(it.reference_w);
     let Summary { min, max, .. } = Summary::of(known().map(|it| line.apply(it.reference_w)));
@@ -81,7 +86,7 @@ fn weights(points: &[Point], line: Linear, quantum_w: f64) -> Vec<f64> {
             residual_w(it).abs() <= (OUTLIER_SIGMAS * sigma_w).max(OUTLIER_SHARE * (max - min));
         if is_usual { sigma_w.powi(-2) } else { 0.0 }
     };
-    points.iter().map(weight).collect()
+    (points.iter().map(weight).collect(), sigma_w)
 }
 
 /// Of too few different values to show a common step: their smallest, unless that is the load's.
@@ -119,9 +124,9 @@ impl Line {
     /// `None` if the points show no slope. They are in order of time.
     pub fn fit(points: &[Point], quantum_w: Option<f64>) -> Option<Self> {
         let quantum_w = quantum_w.unwrap_or_else(|| likely_quantum_w(points));
-        let (mut line, mut all_weights) = (median_line(points), Vec::new());
+        let (mut line, mut all_weights, mut noise_w) = (median_line(points), Vec::new(), 0.0);
         for _ in 0..4 {
-            all_weights = weights(points, line, quantum_w);
+            (all_weights, noise_w) = weights(points, line, quantum_w);
             let kept = points.iter().zip(&all_weights).filter(|it| *it.1 > 0.0);
             let plane =
                 Plane::fit(kept.map(|(it, &weight)| ([it.reference_w], it.sensor_w, weight)));
@@ -180,6 +185,8 @@ impl Line {
                 / straight.len() as f64)
                 .sqrt(),
             bend_w,
+            noise_w,
+            held_out: CrossCheck::of(points, &all_weights, line, [min, max], noise_w),
             weights: all_weights,
         })
     }
@@ -204,11 +211,16 @@ impl Line {
         let is_telling = 3 * kept.len() > 2 * phases.len()
             && line.range_w[1] - line.range_w[0] > MIN_SPAN_SHARE * line.range_w[1];
         // If the scatter is the reference's, the true slope is steeper by up to this.
-        let flattened = line.gain.value * (Plane::fit(kept).correlation.powi(-2) - 1.0);
-        (line.gain, line.offset_w) =
-            (line.gain.widened(flattened), line.offset_w.widened(flattened * line.centre_w));
+        line.widen(Plane::fit(kept).correlation.powi(-2) - 1.0);
         (is_telling && line.gain.value > MIN_GAIN_OVER_U95 * line.gain.u95)
             .then_some((line, quantum_w))
+    }
+
+    /// For a slope that may be off by this share besides.
+    pub fn widen(&mut self, share: f64) {
+        let u95 = self.gain.value * share;
+        (self.gain, self.offset_w) =
+            (self.gain.widened(u95), self.offset_w.widened(u95 * self.centre_w));
     }
 
     /// With the two powers exchanged.
@@ -227,6 +239,8 @@ impl Line {
             range_w: self.range_w.map(|it| line.apply(it)),
             rms_w: self.rms_w / gain,
             bend_w: self.bend_w.map(|it| Bounded { value: -it.value / gain, u95: it.u95 / gain }),
+            noise_w: self.noise_w / gain,
+            held_out: self.held_out.inverse(gain),
             weights: self.weights.clone(),
         }
     }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use nalgebra::{DMatrix, DVector};
 
+use super::judge::Evidence;
 use super::reference::MAX_BINS;
 use super::{Fit, Reference, Updates, search};
 use crate::signal::{
@@ -86,13 +87,15 @@ impl Load {
     pub fn fit(
         &self,
         updates: &Updates,
+        on_clock: bool,
         names: [&str; 2],
         control: &Control,
     ) -> Result<(Reference, Fit)> {
         let mut reference = self.at_levels(|_| 1.0);
         for _ in 0..if self.kinds.len() > 1 { 2 } else { 0 } {
-            let Some(timing) =
-                search::candidates(updates, &reference, control)?.first().map(|it| it.timing)
+            let Some(timing) = search::candidates(updates, &reference, on_clock, control)?
+                .first()
+                .map(|it| it.timing)
             else {
                 break;
             };
@@ -111,7 +114,7 @@ impl Load {
                 reference = self.at_levels(|kind| levels_w[kind]);
             }
         }
-        Fit::new(updates, &reference, search::Evidence::KnownLoad, names, control)
+        Fit::new(updates, &reference, Evidence::KnownLoad, on_clock, names, control)
             .map(|fit| (reference, fit))
     }
 }

@@ -2,10 +2,15 @@
 //!
 //! `updates` finds the sensor's updates and `update_period` their period. `search` finds where they
 //! lie on the `reference`, or on the known `load`. `timing` refines that, `fit` sets outliers aside
-//! and looks for a lag, and `line` gives the gain and offset.
+//! and looks for a lag, and `judge` refuses a match that neither the shapes nor the `timestamps` bear
+//! out. `line` gives the gain and offset, and `held_out` their misfit. `correction` applies it all.
 
 mod correction;
+#[cfg(test)]
+mod correction_tests;
 mod fit;
+mod held_out;
+mod judge;
 mod least_squares;
 mod line;
 mod load;
@@ -13,8 +18,10 @@ mod peaks;
 mod picture;
 mod reference;
 mod search;
+mod sharpen;
 #[cfg(test)]
 mod tests;
+mod timestamps;
 mod timing;
 mod update_period;
 mod updates;
@@ -25,6 +32,7 @@ pub use line::Line;
 pub use load::Load;
 pub use picture::{Compared, SensorPicture};
 pub use reference::Reference;
+pub use timestamps::zones_s;
 pub use timing::Timing;
 pub use updates::{Update, Updates};
 

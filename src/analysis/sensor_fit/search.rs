@@ -4,11 +4,11 @@
 //! matter is correlated at every offset, and each peak is then followed out to the whole recording.
 
 use super::peaks::{self, MIN_OVERLAP, MIN_PAIRS, MIN_UNEXPLAINED};
+use super::timestamps::Timestamps;
 use super::timing::{self, Problem};
 use super::{Reference, Timing, Update, Updates};
 use crate::analysis::align::MAX_DRIFT;
-use crate::analysis::stats::{mean, median, spread, variance};
-use crate::signal::numbers::quantity;
+use crate::analysis::stats::{median, spread, variance};
 use crate::signal::{Control, Error, ErrorKind, Result};
 
 const MAX_CORRELATED_BINS: f64 = 120_000.0;
@@ -21,24 +21,12 @@ const TOP_SCALE_S: f64 = 2.0;
 /// A power whose range is less than this share of its level is idle.
 const MIN_SWING: f64 = 0.03;
 
-/// Fewer independent values than this are a few edges.
-const FEW_INDEPENDENT: f64 = 20.0;
-
-/// What a match must show.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Evidence {
-    /// More likeness than two unrelated powers have by chance.
-    TwoPowers,
-    /// Only a plain correlation: a card's power is not a copy of its load.
-    KnownLoad,
-}
-
 #[derive(Debug, Clone, Copy)]
 pub struct Candidate {
     pub timing: Timing,
     pub pairs: usize,
     /// One less the squared correlation.
-    unexplained: f64,
+    pub unexplained: f64,
 }
 
 impl Candidate {
@@ -162,13 +150,14 @@ fn other_windows(
         .collect()
 }
 
-/// Best first.
+/// Best first. With `on_clock`, only those that the timestamps allow.
 pub fn candidates(
     updates: &Updates,
     reference: &Reference,
+    on_clock: bool,
     control: &Control,
 ) -> Result<Vec<Candidate>> {
-    let list = tamed(&updates.list);
+    let (list, timestamps) = (tamed(&updates.list), Timestamps::of(updates, reference));
     let (points, some) =
         (Vec::from_iter(list.iter().map(|it| (it.time_s, it.watts))), thinned(&list));
     let (own_s, other_s) = (points[points.len() - 1].0 - points[0].0, reference.length_s());
@@ -185,7 +174,14 @@ pub fn candidates(
         } else {
             (&points[..], liveliest(&smooth, interval_s))
         };
-        for offset_s in peaks::best_offsets_s(moving, fixed, step_s, PEAKS_PER_SCALE) {
+        let mut offsets_s = if on_clock {
+            Vec::new()
+        } else {
+            peaks::best_offsets_s(moving, fixed, step_s, PEAKS_PER_SCALE)
+        };
+        let age_s = if updates.is_counter { 0.0 } else { scale_s / 2.0 };
+        offsets_s.extend(timestamps.offset_s.map(|offset_s| offset_s - age_s));
+        for offset_s in offsets_s {
             let (from_s, to_s) = (
                 moving[0].0.max(fixed[0].0 - offset_s),
                 moving[moving.len() - 1].0.min(fixed[fixed.len() - 1].0 - offset_s),
@@ -193,7 +189,11 @@ pub fn candidates(
             let start = Timing {
                 offset_s,
                 pivot_s: from_s.midpoint(to_s),
-                window_s: scale_s,
+                window_s: if updates.is_counter && scale_s < updates.spacing_s {
+                    0.0
+                } else {
+                    scale_s
+                },
                 ..Timing::default()
             };
             let mut timing = follow(start, (to_s - from_s).max(scale_s), reference, &list);
@@ -220,6 +220,7 @@ pub fn candidates(
     };
     let rank = |found: &[Timing]| {
         let mut all: Vec<Candidate> = found.iter().map(|&it| judged(it).0).collect();
+        all.retain(|it| !on_clock || timestamps.agree_with(it.timing));
         let most = all.iter().map(|it| it.pairs).max().unwrap_or(0) as f64;
         all.retain(|it| it.pairs >= MIN_PAIRS && it.pairs as f64 >= MIN_OVERLAP * most);
         all.sort_by(|a, b| b.score().total_cmp(&a.score()));
@@ -245,28 +246,11 @@ pub const VARY_THE_LOAD: &str =
 
 /// Twice the logarithm of a likelihood ratio that chance does not give: four standard deviations,
 /// squared.
-const DECISIVE_SCORE: f64 = 16.0;
+pub const DECISIVE_SCORE: f64 = 16.0;
 
 /// Neighbours err alike, so however many they are, a rival must leave about a fifth more of the
 /// squares to lose.
 const DECISIVE_SCORE_PER_PAIR: f64 = 0.2;
-
-/// Two views of one power reach this correlation, and the second on a few edges, which always look
-/// alike.
-const MIN_CORRELATION: f64 = 0.5;
-const MIN_CORRELATION_OF_FEW: f64 = 0.985;
-
-/// A match on a few edges that needs more drift than this has bent the clock to suit.
-const MAX_RATE_OF_FEW: f64 = 1.5 * MAX_DRIFT;
-
-/// A known load must explain half of the variance.
-const MIN_LOAD_CORRELATION: f64 = 0.7;
-
-/// Offsets closer than this share of a window see much the same, and are no rivals.
-const MIN_APART_WINDOWS: f64 = 0.75;
-
-/// Where a ridge is sought between two offsets. Halfway alone may be another period of the load.
-const RIDGE_SHARES: [f64; 2] = [0.37, 0.5];
 
 /// Windows are scanned in steps of this factor, finer than their valleys, and so many valleys are
 /// refined.
@@ -290,82 +274,4 @@ pub fn refuse_idle(updates: &Updates, name: &str) -> Result<()> {
         ));
     }
     Ok(())
-}
-
-/// How many independent values two smooth series hold between them (Bartlett).
-fn independent_values(one: &[f64], other: &[f64]) -> f64 {
-    let [one, other] = [one, other].map(|values| {
-        let centre = mean(values);
-        Vec::from_iter(values.iter().map(|it| it - centre))
-    });
-    let product = |values: &[f64], lag: usize| {
-        values.iter().zip(&values[lag..]).map(|(a, b)| a * b).sum::<f64>()
-    };
-    let shared: f64 = (1..one.len() / 4).map(|lag| product(&one, lag) * product(&other, lag)).sum();
-    one.len() as f64 / (1.0 + 2.0 * shared / (product(&one, 0) * product(&other, 0))).max(1.0)
-}
-
-/// Refuses a match that chance could give, or that another offset rivals. `updates` are those that
-/// it covers, without stray glitches. It gives the correlation, and whether that rests on little.
-pub fn judge(
-    best: Timing,
-    others: &[Candidate],
-    spacing_s: f64,
-    reference: &Reference,
-    updates: &[Update],
-    evidence: Evidence,
-    [name, other]: [&str; 2],
-) -> Result<(f64, bool)> {
-    let (own, seen_w) = (Candidate::of(best, reference, updates), best.seen_w(reference, updates));
-    let pairs = seen_w.iter().zip(updates).filter(|it| it.0.is_finite());
-    let (seen_w, read_w): (Vec<f64>, Vec<f64>) =
-        pairs.map(|(seen_w, update)| (*seen_w, update.watts)).unzip();
-    let independent = independent_values(&seen_w, &read_w);
-    let is_thin = independent < FEW_INDEPENDENT;
-    // Any two steps look alike, so there the rest must agree as well, with no clock bent to suit.
-    let is_close = own.correlation() > MIN_CORRELATION_OF_FEW && best.rate.abs() < MAX_RATE_OF_FEW;
-    let is_real = match evidence {
-        Evidence::TwoPowers if independent < FEW_INDEPENDENT / 2.0 && !is_close => false,
-        Evidence::TwoPowers => {
-            own.correlation() > MIN_CORRELATION
-                && -independent * own.unexplained.ln() > DECISIVE_SCORE + 2.0 * independent.ln()
-        }
-        Evidence::KnownLoad => own.correlation() > MIN_LOAD_CORRELATION,
-    };
-    if !is_real {
-        let cause = format!(
-            "{name} and {other} do not correlate: the best offset reaches {:.2}, which chance \
-             could give",
-            own.correlation()
-        );
-        return Err(refusal(
-            cause,
-            "check that they were recorded together, for 40% of the shorter or more, under a load \
-             that changes",
-        ));
-    }
-    let (middle_s, plain) =
-        (updates[updates.len() / 2].time_s, Candidate::of(others[0].timing, reference, updates));
-    for rival in others {
-        let apart_s = rival.timing.on_reference_s(middle_s) - plain.timing.on_reference_s(middle_s);
-        // Without a ridge between them they are one broad optimum, which the interval covers.
-        let is_ridge = |share: &f64| {
-            !Candidate::of(plain.timing.later(share * apart_s), reference, updates).rivals(&plain)
-        };
-        if apart_s.abs() > MIN_APART_WINDOWS * plain.timing.window_s.max(spacing_s)
-            && Candidate::of(rival.timing, reference, updates).rivals(&plain)
-            && RIDGE_SHARES.iter().any(is_ridge)
-        {
-            let cause = format!(
-                "the offset between {name} and {other} is ambiguous: another, {} away, fits as \
-                 well",
-                quantity(apart_s.abs(), "s")
-            );
-            return Err(refusal(
-                cause,
-                "make the load uneven, or record a quiet time before and after it in both",
-            ));
-        }
-    }
-    Ok((own.correlation(), is_thin))
 }

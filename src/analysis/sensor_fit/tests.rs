@@ -1,3 +1,4 @@
+use super::correction_tests::Table;
 use super::least_squares::{Equations, LEVEL, Parameters, Row, Spread};
 use super::line::Point;
 use super::timing::Problem;
@@ -5,7 +6,9 @@ use super::*;
 use crate::analysis::planted::{Noise, Recording, Run, assert_near};
 use crate::analysis::sensors::Series;
 use crate::calibration::{SensorCertificate, SensorIdentity};
-use crate::signal::{Control, seconds_between};
+use crate::signal::{
+    Block, Channel, Column, Control, Source, Storage, Stream, seconds_between, to_ns,
+};
 
 const BIN_S: f64 = 0.005;
 const POLL_S: f64 = 0.01;
@@ -56,11 +59,11 @@ impl Sensor {
     }
 }
 
-fn series(source: &Recording) -> Series<'_> {
+fn series(source: &dyn Source) -> Series<'_> {
     Series { source, stream: 0, channel: 0 }
 }
 
-fn updates(recording: &Recording) -> Updates {
+fn updates(recording: &dyn Source) -> Updates {
     Updates::read(series(recording)).unwrap()
 }
 
@@ -76,10 +79,26 @@ fn the_update_period_is_recovered_far_below_one_poll() {
     for period_s in [0.0237, 0.1013, 0.4871] {
         let updates = updates(&Sensor { period_s, ..Sensor::USUAL }.record(&load_w(1)));
         let (period, intervals) = (updates.period.unwrap(), (10.0 / period_s).floor() - 1.0);
-        // The intervals' errors cancel in their sum, but the `u95` takes them as independent.
         assert_near(period.value, period_s, POLL_S / intervals);
-        assert_covers(period, period_s, 1.2 * POLL_S / intervals.sqrt());
+        assert_covers(period, period_s, 2.5 * POLL_S / intervals);
     }
+}
+
+#[test]
+fn the_period_of_a_sensor_with_jitter_is_covered_nine_times_in_ten() {
+    let is_covered = |seed: &u64| {
+        let (mut noise, mut due_s, mut watts) = (Noise::new(*seed), 0.0, 0.0);
+        let poll = |number: u32| {
+            if f64::from(number) * POLL_S >= due_s {
+                due_s += 0.1013 + noise.normal(0.004);
+                watts += 1.0;
+            }
+            watts
+        };
+        let period = updates(&Recording::of_power(POLL_S, (0..1000).map(poll).collect())).period;
+        period.is_some_and(|it| (it.value - 0.1013).abs() <= it.u95 && it.u95 < 0.002)
+    };
+    assert!((0..50).filter(is_covered).count() >= 45);
 }
 
 #[test]
@@ -160,7 +179,8 @@ fn a_sensors_window_offset_and_gain_are_recovered_with_nothing_known_of_its_cloc
     let watts = load_w(5);
     let sensor = Sensor { window_s: 0.25, ..Sensor::USUAL };
     let updates = updates(&sensor.record(&watts));
-    let fit = Fit::of_powers(&updates, &reference(&watts), NAMES, &Control::default()).unwrap();
+    let fit =
+        Fit::of_powers(&updates, &reference(&watts), false, NAMES, &Control::default()).unwrap();
     assert_covers(fit.window_s.unwrap(), 0.25, 0.02);
     assert_covers(fit.line.gain, 0.95, 0.01);
     assert_covers(fit.line.offset_w, 4.0, 1.5);
@@ -178,14 +198,15 @@ fn a_lag_is_told_from_a_window() {
         before_w.midpoint(level_w)
     }));
     let updates = updates(&Sensor::USUAL.record(&lagged_w));
-    let fit = Fit::of_powers(&updates, &reference(&watts), NAMES, &Control::default()).unwrap();
+    let fit =
+        Fit::of_powers(&updates, &reference(&watts), false, NAMES, &Control::default()).unwrap();
     assert_covers(fit.lag_s.unwrap(), 0.15, 0.015);
 }
 
 #[test]
 fn powers_that_were_not_recorded_together_are_refused() {
     let updates = updates(&Sensor::USUAL.record(&load_w(7)));
-    let fit = Fit::of_powers(&updates, &reference(&load_w(8)), NAMES, &Control::default());
+    let fit = Fit::of_powers(&updates, &reference(&load_w(8)), false, NAMES, &Control::default());
     assert_eq!(fit.unwrap_err().kind, crate::signal::ErrorKind::Alignment);
 }
 
@@ -200,7 +221,7 @@ fn a_known_load_gives_the_window_without_a_meter() {
     }
     let updates = updates(&Sensor::USUAL.record(&watts));
     let load = Load::of(&run.events, false).unwrap();
-    let fit = load.fit(&updates, NAMES, &Control::default()).unwrap().1;
+    let fit = load.fit(&updates, false, NAMES, &Control::default()).unwrap().1;
     assert_covers(fit.window_s.unwrap(), 0.1, 0.01);
 }
 
@@ -266,4 +287,78 @@ fn a_certificate_undoes_the_gain_offset_and_age() {
     let errors_w = Vec::from_iter((2..rows.rows() - 1).map(error_w));
     assert!(errors_w.len() > 90);
     assert_near(errors_w.iter().sum::<f64>() / errors_w.len() as f64, 0.0, 0.5);
+}
+
+#[test]
+fn the_misfit_is_the_error_that_lasts_and_not_the_noise() {
+    let misfit_w = |lasting_w: f64| {
+        let mut noise = Noise::new(14);
+        let point = |number: u32| {
+            let (phase, reference_w) = (number / 50, 50.0 + 50.0 * f64::from(number / 50 % 5));
+            let error_w = noise.normal(2.0) + if phase % 2 == 0 { lasting_w } else { -lasting_w };
+            Point { reference_w, sensor_w: 0.95 * reference_w + error_w, unsteady_w: 0.0 }
+        };
+        Line::fit(&Vec::from_iter((0..1000).map(point)), Some(0.001)).unwrap().held_out.misfit_w
+    };
+    assert!(misfit_w(0.0) < 0.3);
+    assert_near(misfit_w(3.0), 3.0, 0.4);
+}
+
+#[test]
+fn the_picture_shows_a_steps_response_and_marks_what_was_held_out() {
+    let levels_w = [60.0, 200.0, 90.0, 250.0, 70.0, 220.0, 60.0, 180.0];
+    let bins = [410, 270, 330, 250, 310, 290, 260, 280];
+    let watts = Vec::from_iter(levels_w.iter().zip(bins).flat_map(|(&it, bins)| vec![it; bins]));
+    let mut updates = updates(&Sensor { window_s: 0.4, ..Sensor::USUAL }.record(&watts));
+    let (later, reference) = (updates.list.split_off(80), reference(&watts));
+    let fit = Fit::of_powers(&updates, &reference, false, NAMES, &Control::default()).unwrap();
+    let picture = SensorPicture::new(&fit, &reference, &later, updates.spacing_s);
+    assert_eq!(picture.readings.iter().filter(|it| it.is_held_out).count(), later.len());
+    for reading in &picture.readings {
+        assert_near(reading.reference_w, mean_w(&watts, reading.at - 0.2, reading.at + 0.2), 2.0);
+    }
+    assert!(picture.steps.len() > 50);
+    for [after_s, read, expected] in picture.steps {
+        let planted = (0.5 + after_s / 0.4).clamp(0.0, 1.0);
+        [read, expected].into_iter().for_each(|share| assert_near(share, planted, 0.03));
+    }
+}
+
+/// Ten seconds at 11 W, with a brief dip to 4 W at each of these bins.
+fn dips_w(bins: [usize; 2]) -> Vec<f64> {
+    let is_low = |bin: usize| bins.iter().any(|&from| (from..from + 25).contains(&bin));
+    (0..2400).map(|bin| if is_low(bin) { 4.0 } else { 11.0 }).collect()
+}
+
+#[test]
+fn two_brief_edges_in_noise_match_only_at_their_own_distance() {
+    let (watts, mut noise) = (dips_w([100, 2000]), Noise::new(15));
+    let rows = Vec::from_iter(watts[40..2200].iter().map(|it| 0.8 * it + 3.0 + noise.normal(0.6)));
+    let updates = Updates::pooled(series(&Recording::of_power(BIN_S, rows))).unwrap();
+    let fit = |watts: &[f64]| {
+        Fit::of_powers(&updates, &reference(watts), false, NAMES, &Control::default())
+    };
+    let found = fit(&watts).unwrap();
+    assert!(found.verdict.correlation < 0.985);
+    assert_near(found.on_reference_s(5.0).value, 5.0 + 41.0 * BIN_S, 0.01);
+    for other in [[100, 1900], [100, 2100], [700, 2000]] {
+        assert!(fit(&dips_w(other)).is_err(), "{other:?}");
+    }
+}
+
+#[test]
+fn uneven_rows_are_pooled_by_the_time_before_each() {
+    let times_s = (0..).scan(0.0, |time_s, row| {
+        *time_s += if row % 5 == 0 { 0.04 } else { 0.005 };
+        Some(*time_s)
+    });
+    let rows = Block {
+        times_ns: times_s.take(501).map(to_ns).collect(),
+        columns: vec![Column::Numbers(
+            (0..501).map(|row| f64::from(row % 5 == 0) * 6.0 + 4.0).collect(),
+        )],
+    };
+    let channels = vec![Channel::new("dram", Some("W"), Storage::Number)];
+    let recording = Table::new(Stream::timed("rapl", "rapl", "planted", channels), rows);
+    updates(&recording).list.iter().for_each(|update| assert_near(update.watts, 8.0, 1e-6));
 }

@@ -2,7 +2,7 @@
 
 use super::Bounded;
 use crate::analysis::stats::{mean, quantile};
-use crate::signal::student_95;
+use crate::signal::Summary;
 
 const MIN_INTERVALS: usize = 4;
 
@@ -30,6 +30,9 @@ const MIN_POLLS_TO_COUNT: f64 = 2.5;
 /// period.
 const MAX_MISS_POLLS: f64 = 1.1;
 const MAX_JITTER_SHARE: f64 = 0.1;
+
+/// A random walk ends within this many times its range about its own trend, 95 times in 100.
+const U95_PER_WANDER: f64 = 1.75;
 
 /// One value, from the poll that first saw it to the last that did.
 #[derive(Debug, Clone, Copy)]
@@ -88,9 +91,14 @@ pub fn update_period(changes: &[Change], poll_s: f64) -> UpdatePeriod {
     {
         return UpdatePeriod::Unclear;
     }
-    let (squares, periods): (f64, f64) =
-        (misses_s.map(|it| it * it).sum(), counted.iter().map(|it| it.1).sum());
-    let u95 = student_95(counted.len() as f64 - 1.0) * squares.sqrt().hypot(poll_s / 2.0) / periods;
+    // The polls' errors cancel in the sum, and the sensor's own jitter piles up. How far the running
+    // sum of the misses wanders shows both.
+    let wander = Summary::of(misses_s.scan(0.0, |sum_s, miss_s| {
+        *sum_s += miss_s;
+        Some(*sum_s)
+    }));
+    let periods: f64 = counted.iter().map(|it| it.1).sum();
+    let u95 = (U95_PER_WANDER * (wander.max - wander.min)).max(poll_s) / periods;
     UpdatePeriod::Regular(Bounded { value: period_s, u95 }.widened(CLOCK_ERROR * period_s))
 }
 

@@ -1,14 +1,26 @@
 //! The energy between any two of some given times, from a power or a counter, in one pass.
 
-use super::survey::{Series, Survey};
+use super::survey::{STALL_POLLS, Series, Survey};
 use crate::signal::{Result, Summary, seconds_between, to_ns};
 
-/// A counter that stands for three of its updates, and this long, has stalled.
-const MIN_STALL_S: f64 = 0.25;
+/// A counter that stands for so many of its updates, and this long, has stalled.
+const STANDSTILL_UPDATES: f64 = 3.0;
+const MIN_STANDSTILL_S: f64 = 0.25;
+
+/// A power is bridged across a stall of its polls up to this long, as some loggers pause.
+const MIN_UNBRIDGED_S: f64 = 5.0;
+
+/// A counter's single rises are timed too roughly to give a power, so it takes this many.
+pub const UPDATES_PER_POWER: f64 = 4.0;
+
+/// Two rows may have one time.
+const MIN_LENGTH_S: f64 = 1e-9;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Seen {
     Joules(f64),
+    /// Between two readings of a power, which differ by the second.
+    Slope(f64, f64),
     /// No value was read, or the counter was reset.
     Unread,
     /// The counter stood still. It may or may not catch up.
@@ -24,6 +36,8 @@ pub struct Sums {
     pub read_s: f64,
     pub stalled_s: f64,
     pub impossible_s: f64,
+    /// Of the steps between a power's readings.
+    pub squared_steps_w2: f64,
 }
 
 impl Sums {
@@ -32,6 +46,10 @@ impl Sums {
             Seen::Joules(joules) => {
                 self.joules += share * joules;
                 self.read_s += share * length_s;
+            }
+            Seen::Slope(joules, step_w) => {
+                self.squared_steps_w2 += share * step_w * step_w;
+                return self.plus(Seen::Joules(joules), length_s, share);
             }
             Seen::Stalled => self.stalled_s += share * length_s,
             Seen::Impossible => self.impossible_s += share * length_s,
@@ -51,20 +69,16 @@ fn power_pieces(series: Series<'_>, survey: &Survey, each: Each<'_>) -> Result<(
             lacks_one = true;
             return;
         }
-        let (polls, least_s) =
-            if std::mem::take(&mut lacks_one) { (3.5, 0.25) } else { (10.0, 5.0) };
+        let follows_missing = std::mem::take(&mut lacks_one);
         if let Some((last_ns, last_w)) = last.replace((time_ns, watts)) {
             let length_s = seconds_between(last_ns, time_ns);
-            let is_read = length_s <= (polls * survey.poll_s).max(least_s);
-            each(
-                last_ns,
-                time_ns,
-                if is_read {
-                    Seen::Joules(watts.midpoint(last_w) * length_s)
-                } else {
-                    Seen::Unread
-                },
-            );
+            let is_unread = if follows_missing {
+                survey.is_hole(length_s)
+            } else {
+                length_s > (STALL_POLLS * survey.poll_s).max(MIN_UNBRIDGED_S)
+            };
+            let slope = Seen::Slope(watts.midpoint(last_w) * length_s, watts - last_w);
+            each(last_ns, time_ns, if is_unread { Seen::Unread } else { slope });
         }
     })
 }
@@ -73,7 +87,8 @@ fn power_pieces(series: Series<'_>, survey: &Survey, each: Each<'_>) -> Result<(
 fn counter_pieces(series: Series<'_>, survey: &Survey, each: Each<'_>) -> Result<()> {
     let Some((first_ns, mut last_j)) = survey.first else { return Ok(()) };
     let update_ns = survey.update_s.map_or(0, to_ns);
-    let grace_ns = survey.update_s.map(|update_s| to_ns(MIN_STALL_S.max(3.0 * update_s)));
+    let grace_ns =
+        survey.update_s.map(|update_s| to_ns(MIN_STANDSTILL_S.max(STANDSTILL_UPDATES * update_s)));
     let has_stalled =
         |from_ns: i64, to_ns: i64| grace_ns.is_none_or(|grace_ns| to_ns - from_ns > grace_ns);
     // Only the middle of a standstill is sure not to be the wait for an update.
@@ -101,7 +116,7 @@ fn counter_pieces(series: Series<'_>, survey: &Survey, each: Each<'_>) -> Result
             }
             // In a counter that is known to wrap, a long wait between polls may hide a whole turn.
             let may_have_wrapped =
-                survey.falls && seconds_between(read_ns, time_ns) > (10.0 * survey.poll_s).max(1.0);
+                survey.falls && survey.is_stall(seconds_between(read_ns, time_ns));
             // An update may be seen up to a period early or late.
             let longest_s = seconds_between(from_ns, time_ns) + survey.resolution_s;
             let rise_j = joules - last_j;
@@ -112,7 +127,7 @@ fn counter_pieces(series: Series<'_>, survey: &Survey, each: Each<'_>) -> Result
             };
             each(from_ns, time_ns, seen);
             if seen != Seen::Impossible {
-                watts = rise_j.max(0.0) / seconds_between(from_ns, time_ns).max(1e-9);
+                watts = rise_j.max(0.0) / seconds_between(from_ns, time_ns).max(MIN_LENGTH_S);
             }
             (changed_ns, last_j) = (time_ns, joules);
         }
@@ -139,8 +154,8 @@ impl Integral {
         times_ns.sort_unstable();
         times_ns.dedup();
         let (mut sums, mut total) = (Vec::with_capacity(times_ns.len()), Sums::default());
-        // A counter's single rises are timed too roughly to give a power.
-        let least_s = if series.is_counter() { 4.0 * survey.resolution_s } else { 0.0 };
+        let least_s =
+            if series.is_counter() { UPDATES_PER_POWER * survey.resolution_s } else { 0.0 };
         let (mut powers_w, mut since) = (Summary::EMPTY, Sums::default());
         let each = &mut |from_ns: i64, to_ns: i64, seen: Seen| {
             let length_s = seconds_between(from_ns, to_ns);
@@ -179,6 +194,8 @@ impl Integral {
                 read_s: sum.read_s + (to.read_s - from.read_s),
                 stalled_s: sum.stalled_s + (to.stalled_s - from.stalled_s),
                 impossible_s: sum.impossible_s + (to.impossible_s - from.impossible_s),
+                squared_steps_w2: sum.squared_steps_w2
+                    + (to.squared_steps_w2 - from.squared_steps_w2),
             }
         })
     }

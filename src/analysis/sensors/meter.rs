@@ -4,7 +4,8 @@ use std::rc::Rc;
 
 use serde::Serialize;
 
-use super::integral::{Integral, Sums};
+use super::blindness::Blindness;
+use super::integral::{Integral, Sums, UPDATES_PER_POWER};
 use super::survey::{Series, Survey};
 use crate::analysis::energy::{Figures, SensorSum};
 use crate::analysis::pooling::RESOLVED_VALUES;
@@ -80,7 +81,12 @@ pub struct Integrated {
     pub lag_limit_j: f64,
     pub unseen_limit_j: f64,
     pub ends_stderr_j: f64,
-    pub blind_stderr_j: f64,
+    /// What a partly blind sensor misses by chance, and a certified one's noise.
+    pub chance_stderr_j: f64,
+    /// What a load that beats against its window may hide.
+    pub beat_limit_j: f64,
+    /// Of powers outside its certificate's range.
+    pub beyond_limit_j: f64,
     pub resolved: bool,
 }
 
@@ -215,6 +221,8 @@ pub struct Meter<'a> {
     pub unseen_s: f64,
     /// Present if the series is a corrected one.
     pub correction: Option<Rc<Correction>>,
+    /// Present if it may not see all the time.
+    pub blindness: Option<Rc<Blindness>>,
     pub baseline: Option<Baseline>,
     /// Of the command. The channel's energy is a view of it.
     pub whole: Result<Integrated, Unmeasured>,
@@ -236,6 +244,10 @@ impl<'a> Meter<'a> {
             fresh_hz: survey.fresh_hz,
             ..SensorChannel::of(series)
         };
+        let blindness = match &correction {
+            Some(correction) => correction.blindness.clone(),
+            None => Blindness::of_raw(series, &survey)?.map(Rc::new),
+        };
         let mut meter = Self {
             series,
             survey,
@@ -243,6 +255,7 @@ impl<'a> Meter<'a> {
             lag_j: 0.0,
             unseen_s: 0.0,
             correction,
+            blindness,
             baseline: None,
             whole: Ok(Integrated::default()),
             allowances: Vec::new(),
@@ -251,7 +264,7 @@ impl<'a> Meter<'a> {
         // The reading that follows the command's start is joined to the one before by a slope.
         let step_s =
             survey.poll_s.max(survey.update_s.filter(|_| series.is_counter()).unwrap_or(0.0));
-        let least_s = if series.is_counter() { 4.0 } else { 1.0 }
+        let least_s = if series.is_counter() { UPDATES_PER_POWER } else { 1.0 }
             * survey.update_s.unwrap_or(0.0).max(survey.poll_s);
         let before =
             bins(start_ns - to_ns(pad_s), start_ns - to_ns(step_s), least_s, BASELINE_BINS);
@@ -341,7 +354,7 @@ impl<'a> Meter<'a> {
     }
 
     fn fault(&self, sums: Sums, length_s: f64) -> Option<String> {
-        let Sums { joules, read_s, stalled_s, impossible_s } = sums;
+        let Sums { joules, read_s, stalled_s, impossible_s, .. } = sums;
         let is_impossible = |limit_w| joules > limit_w * (read_s + self.survey.resolution_s);
         let unseen = 1.0 - read_s / length_s;
         Some(match (self.series.is_counter(), self.survey.first) {
@@ -386,7 +399,12 @@ impl<'a> Meter<'a> {
         }
         let power_w = sums.joules / (sums.read_s + sums.stalled_s);
         let energy_j = power_w * duration_s;
-        let correction = self.correction.as_ref();
+        let (correction, blindness) = (self.correction.as_ref(), self.blindness.as_ref());
+        let baseline_stderr_w = self.baseline.map_or(0.0, |baseline| {
+            let misfit_w = correction.map_or(0.0, |it| it.above_idle_stderr_w(baseline.watts));
+            baseline.stderr_w.hypot(misfit_w)
+        });
+        let noise_j = correction.map_or(0.0, |it| it.noise_stderr_j(duration_s));
         Ok(Integrated {
             duration_s,
             energy_j,
@@ -394,12 +412,15 @@ impl<'a> Meter<'a> {
             above_baseline_j: self
                 .baseline
                 .map_or(f64::NAN, |it| (power_w - it.watts) * duration_s),
-            baseline_stderr_j: self.baseline.map_or(0.0, |it| it.stderr_w * duration_s),
+            baseline_stderr_j: baseline_stderr_w * duration_s,
             lag_limit_j: correction
                 .map_or(integral.range_w * lags_s, |it| it.ends_limit_j(intervals_ns)),
             unseen_limit_j: power_w * (duration_s - sums.read_s),
             ends_stderr_j: power_w * ends_stderr_s(self.series, &self.survey) * count.sqrt(),
-            blind_stderr_j: correction.map_or(0.0, |it| it.blind_stderr_j(intervals_ns)),
+            chance_stderr_j: noise_j
+                .hypot(blindness.map_or(0.0, |it| it.chance_stderr_j(sums.squared_steps_w2))),
+            beat_limit_j: blindness.map_or(0.0, |it| it.beat_limit_j(intervals_ns)),
+            beyond_limit_j: correction.map_or(0.0, |it| it.beyond_limit_j(intervals_ns)),
             resolved,
         })
     }

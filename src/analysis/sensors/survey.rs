@@ -7,6 +7,14 @@ use crate::signal::{Channel, Reading, Result, SensorKind, Source, seconds_betwee
 const MIN_INTERVALS: usize = 4;
 const MAX_KEPT: usize = 1 << 16;
 
+/// A busy host is late by fewer polls than this, or by less than this time.
+pub const STALL_POLLS: f64 = 10.0;
+const MIN_STALL_S: f64 = 1.0;
+
+/// Two readings may be missing in a row, or those of a couple of a card's updates.
+const HOLE_POLLS: f64 = 3.5;
+const MIN_HOLE_S: f64 = 0.25;
+
 /// One channel of a sensor's stream.
 #[derive(Clone, Copy)]
 pub struct Series<'a> {
@@ -29,10 +37,20 @@ impl<'a> Series<'a> {
         self.about().reading == Reading::Counter || self.about().is_in("J")
     }
 
+    pub fn kind(&self) -> Option<SensorKind> {
+        self.source.contents().streams[self.stream].sensor_kind(self.channel)
+    }
+
     /// Whether it is a sensor's reading, recorded or imported, and not an instrument's.
     pub fn is_sensor(&self) -> bool {
-        let stream = &self.source.contents().streams[self.stream];
-        self.is_counter() || stream.sensor_kind(self.channel).is_some()
+        self.is_counter() || self.kind().is_some()
+    }
+
+    /// Whether each row is a counter's rise since the row before, over that time. RAPL has only
+    /// counters, so that is what its watts in a log are.
+    pub fn is_rate(&self) -> bool {
+        let is_corrected = self.about().window_s.is_some();
+        self.kind() == Some(SensorKind::Rapl) && !self.is_counter() && !is_corrected
     }
 
     /// Gives each row's time and value, which is NaN where it is missing.
@@ -103,6 +121,17 @@ pub struct Survey {
 }
 
 impl Survey {
+    /// Whether so long a wait between two polls is a stall, in which a counter may have wrapped
+    /// unseen.
+    pub fn is_stall(&self, wait_s: f64) -> bool {
+        wait_s > (STALL_POLLS * self.poll_s).max(MIN_STALL_S)
+    }
+
+    /// Whether so long a time around missing readings is a hole, and no stray failure.
+    pub fn is_hole(&self, length_s: f64) -> bool {
+        length_s > (HOLE_POLLS * self.poll_s).max(MIN_HOLE_S)
+    }
+
     pub fn of(series: Series<'_>) -> Result<Self> {
         let (mut polls, mut updates) = (Intervals::default(), Intervals::default());
         let (mut first, mut last, mut changes, mut falls) = (None, f64::NAN, 0, false);

@@ -50,6 +50,7 @@ pub struct SensorsView {
     sensor: String,
     reference: String,
     same_clock: bool,
+    on_clock: bool,
     list: certificates::List,
     job: Job<Finding>,
 }
@@ -167,12 +168,14 @@ impl SensorsView {
         let (path, sensor, reference) = self.source(open)?;
         let mut request = SensorCharacterize::new(&path, &sensor);
         (request.reference, request.same_clock) = (reference, self.same_clock);
+        request.on_clock = self.on_clock;
         request.out = Some(free_path(&workspace.settings.folder, "sensor", "toml"));
         let command = CommandLine::new("sensor characterize")
             .word(path)
             .option("--sensor", sensor)
             .each("--reference", &request.reference)
             .flag("--same-clock", self.same_clock)
+            .each("--align", &self.on_clock.then_some("clock"))
             .each("--out", &request.out);
         self.start(ctx, command, move |control| {
             jobs::sensor_characterize(&request, control).map(Into::into)
@@ -252,6 +255,7 @@ impl SensorsView {
             channel_field(ui, "Reference", &mut self.reference, "none: the timing alone", opened);
         });
         ui.checkbox(&mut self.same_clock, "Their times are from one clock");
+        ui.checkbox(&mut self.on_clock, "Characterize at those times, and seek no offset");
         type Start = fn(&mut SensorsView, &Context, &Workspace, Option<&Path>) -> Result<()>;
         ui.horizontal(|ui| {
             for (label, start) in [
