@@ -60,6 +60,8 @@ pub struct ChannelInfo {
     pub mean: Option<f64>,
     /// For a power or a counter, its energy over the time that was recorded.
     pub energy_j: Option<f64>,
+    /// The half-width of that energy's 95% interval.
+    pub u95_j: Option<f64>,
     /// Whether that includes brief gaps and missing values, as a sensor's does.
     #[serde(skip)]
     is_bridged: bool,
@@ -126,6 +128,7 @@ impl Tally {
             max: known(self.summary.max),
             mean: self.summary.mean(),
             energy_j: self.energy_j,
+            u95_j: None,
             is_bridged: false,
         }
     }
@@ -227,6 +230,7 @@ pub fn describe(
             let meter = Meter::new(series, None, (from_ns, last_ns.min(*within_ns.end())), 0.0)?;
             if let Some(joules) = meter.channel.energy.energy_j {
                 (own.energy_j, own.is_bridged) = (Some(joules), true);
+                own.u95_j = meter.channel.energy.u95_j;
             }
         }
     }

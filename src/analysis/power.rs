@@ -8,7 +8,8 @@ use super::sensors::Series;
 use crate::calibration::{Circuit, RailCircuit, wrong_switch};
 use crate::signal::placeholders::is_limit;
 use crate::signal::{
-    Block, Code, Contents, Diagnostics, Error, Result, Rows, Scale, Stream, Summary, WALL, nearest,
+    Block, Channel, Code, Contents, Diagnostics, Error, Result, Rows, Scale, Stream, Summary, WALL,
+    nearest,
 };
 
 /// A probe's zero error does not reach this, so a mean below its negative means a reversed clamp.
@@ -240,8 +241,8 @@ impl Power {
         circuit: Option<&Circuit>,
     ) -> Result<Option<Self>> {
         let about = &contents.streams[stream];
-        let stored =
-            about.channels.iter().position(|c| c.name.eq_ignore_ascii_case(name) && c.is_in("W"));
+        let is_it = |it: &Channel| it.name.eq_ignore_ascii_case(name) && it.is_in("W");
+        let stored = about.channels.iter().position(is_it).filter(|_| !is_limit(name));
         let metered = stored.and_then(|channel| {
             rails_of(contents, about, None).ok()?.into_iter().find(|it| it.channel == channel)
         });

@@ -6,10 +6,17 @@ use std::str::FromStr;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::signal::allowance::Allowances;
 use crate::signal::{Distribution, Effect, Error, ErrorTerm, Uncertainty};
 
 /// A curve's points are read off a chart to within this.
 const ROUNDING: f64 = 0.005;
+
+/// Allowances, as shares of a reading. A machine's power differs from one reading to the next, and
+/// without its card the host no longer waits for it.
+const NONLINEARITY: f64 = 0.002;
+const LONE_READING: f64 = 0.01;
+const HOSTS_WORK: f64 = 0.05;
 
 /// One of the four readings.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -130,6 +137,28 @@ impl Study {
         self.readings.iter().filter(|it| it.step == step).collect()
     }
 
+    /// The errors of a reading, with an allowance for each that no reading shows. The host's work
+    /// matters only `in_difference` from a reading with the card.
+    pub fn errors_of(&self, reading: &Reading, in_difference: bool) -> Vec<ErrorTerm> {
+        let step = reading.step;
+        let of_step = [
+            ("the meter's nonlinearity", NONLINEARITY, true),
+            ("the scatter until each step has two", LONE_READING, self.of_step(step).len() == 1),
+            (
+                "the host's own work",
+                HOSTS_WORK,
+                in_difference && step == WallStep::RunningWithoutCard,
+            ),
+        ];
+        let of_step = of_step.into_iter().filter(|it| it.2).map(|(what, limit, _)| {
+            let source = format!("{what}, assumed within {}%", 100.0 * limit);
+            let shared_by = Some(format!("{step:?}"));
+            ErrorTerm { shared_by, ..ErrorTerm::within(source, Effect::Gain, limit, false) }
+        });
+        let of_meter = Allowances::in_unit("W").for_all(&reading.unknown_errors);
+        reading.errors.iter().cloned().chain(of_meter).chain(of_step).collect()
+    }
+
     /// A sum of the steps' means, each times its weight, with its u95. With a curve, which may be
     /// wrong by its limit, it is behind the supply. `None` while a step that it needs has no
     /// reading.
@@ -158,8 +187,10 @@ impl Study {
                 (within_w, Distribution::Normal)
             };
             error = error.with(&format!("{step:?}"), factor * scatter_w, distribution);
+            let in_difference = weights.iter().filter(|weight| **weight != 0.0).count() > 1;
+            let errors_of = |reading| self.errors_of(reading, in_difference).into_iter();
             for (reading, term) in
-                readings.iter().flat_map(|it| it.errors.iter().map(move |term| (it, term)))
+                readings.iter().flat_map(|it| errors_of(it).map(move |term| (it, term)))
             {
                 let watts = term.standard_uncertainty
                     * if term.effect == Effect::Gain { reading.power_w } else { 1.0 };

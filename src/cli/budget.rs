@@ -21,8 +21,13 @@ pub fn terms(budget: &BudgetTable, with_sources: bool) -> String {
         let own = it
             .standard_uncertainty_j
             .map_or("unknown".to_owned(), |_| size(it.standard_uncertainty_j));
+        let mark = match (it.is_assumed(), it.unchecked) {
+            (true, _) => " **",
+            (false, true) => " *",
+            (false, false) => "",
+        };
         vec![
-            format!("{indent}{}{}", it.name, if it.unchecked { " *" } else { "" }),
+            format!("{indent}{}{mark}", it.name),
             kind.to_owned(),
             own,
             percent(it.share),
@@ -46,7 +51,7 @@ pub fn terms(budget: &BudgetTable, with_sources: bool) -> String {
         );
     }
     rows.push(vec![
-        "all that is known".to_owned(),
+        "all together".to_owned(),
         format!("k = {}", significant(budget.coverage_factor, 3)),
         size(Some(budget.standard_uncertainty_j)),
     ]);
@@ -55,11 +60,13 @@ pub fn terms(budget: &BudgetTable, with_sources: bool) -> String {
     let columns = if budget.terms.iter().any(|it| it.above_idle_j.is_some()) { 5 } else { 4 };
     rows.iter_mut().for_each(|row| row.truncate(columns));
     let listed = table(&headings[..columns], 2, rows);
-    let note = if budget.terms.iter().any(|it| it.unchecked) {
-        "\n* rests on a figure that was not checked against a datasheet."
-    } else {
-        ""
-    };
+    let mut note = String::new();
+    if budget.terms.iter().any(|it| it.unchecked && !it.is_assumed()) {
+        note += "\n* rests on a figure that was not checked against a datasheet.";
+    }
+    if budget.terms.iter().any(BudgetLine::is_assumed) {
+        note += "\n** rests on an assumed limit, since none is stated.";
+    }
     format!("{listed}\n{note}\n{}", largest(budget))
 }
 

@@ -26,8 +26,9 @@ fn channel_table(channels: &[&ChannelInfo], verbose: bool) -> String {
     let row = |it: &&ChannelInfo| {
         let unit = it.unit.as_deref().unwrap_or_default();
         let (unit, [min, mean, max]) = in_one_unit(unit, [it.min, it.mean, it.max]);
-        let (joules, [energy]) = in_one_unit("J", [it.energy_j]);
-        let energy = it.energy_j.map_or(String::new(), |_| format!("{energy} {joules}"));
+        let (joules, [energy, u95]) = in_one_unit("J", [it.energy_j, it.u95_j]);
+        let u95 = it.u95_j.map_or(String::new(), |_| format!(" ± {u95}"));
+        let energy = it.energy_j.map_or(String::new(), |_| format!("{energy}{u95} {joules}"));
         let cells = [energy, min, mean, max, unit, it.missing.to_string(), it.clipped.to_string()];
         let cells = cells.into_iter().zip(is_shown).filter(|it| it.1).map(|it| it.0);
         [it.name.clone()].into_iter().chain(cells).collect()

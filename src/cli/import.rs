@@ -32,6 +32,10 @@ pub struct Import {
     /// A bench file, whose probes turn the columns in volts into currents and voltages
     #[arg(long)]
     bench: Option<PathBuf>,
+    /// The limit of error of the imported power, such as 2 or 2%; 0 declares it exact [default: an
+    /// allowance]
+    #[arg(long, value_name = "PERCENT", value_parser = percent, allow_negative_numbers = true)]
+    accuracy: Option<f64>,
     /// Every rail that feeds the card, measured or not, separated by commas
     #[arg(long, value_name = "RAILS", value_delimiter = ',')]
     card_rails: Option<Vec<String>>,
@@ -76,6 +80,13 @@ pub struct Import {
     clip: Vec<(String, f64)>,
 }
 
+fn percent(text: &str) -> Result<f64, &'static str> {
+    let number = text.strip_suffix('%').unwrap_or(text).trim().parse().ok();
+    number
+        .filter(|it| (0.0..f64::INFINITY).contains(it))
+        .ok_or("give a percentage, such as 2 or 2%")
+}
+
 fn pair(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) = text.rsplit_once('=').ok_or("write it as NAME=VALUE")?;
     Ok((name.to_owned(), value.to_owned()))
@@ -101,6 +112,7 @@ impl Import {
         (request.timezone, request.date_order) = (self.timezone, self.date_order);
         (request.decimal, request.max_interval_s) = (self.decimal, self.max_interval);
         request.clip_limits = self.clip;
+        request.accuracy_pct = self.accuracy;
         let mut map = |column: String, set: &dyn Fn(&mut ColumnMap)| {
             set(request.columns.push_mut(ColumnMap::new(column)));
         };

@@ -3,6 +3,7 @@
 use super::cells::{DecimalMark, is_absent, unreadable};
 use super::records::text;
 use super::table::Table;
+use crate::signal::allowance::UNCALIBRATED_IMPORT;
 use crate::signal::placeholders::{Limited, Placeholders};
 use crate::signal::{Channel, Code, Column, Diagnostics, Error, Reading, Result, Storage, units};
 
@@ -88,7 +89,7 @@ impl ColumnReader {
             storage,
         );
         if numeric {
-            channel.unknown_errors.push("calibration".to_owned());
+            channel.unknown_errors.push(UNCALIBRATED_IMPORT.to_owned());
         }
         let written_unit = written_unit.unwrap_or_default().to_owned();
         Self {

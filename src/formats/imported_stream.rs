@@ -37,6 +37,9 @@ impl ImportedStream {
             return Err(Error::input(cause, "rename one of them"));
         }
         wire(&mut about, diagnostics)?;
+        if let Some(percent) = options.accuracy_pct {
+            about.channels.iter_mut().for_each(|channel| channel.state_accuracy(percent / 100.0));
+        }
         let mut ceilings = Vec::new();
         for (channel, scale) in about.channels.iter().zip(&mut about.segments[0].scales) {
             let limit = options.clip_limits.iter().find(|it| it.0 == channel.name).map(|it| it.1);

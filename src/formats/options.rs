@@ -2,6 +2,7 @@
 
 use super::cells::DecimalMark;
 use super::dates::DateOrder;
+use crate::signal::allowance::MAX_ACCURACY_PCT;
 use crate::signal::{Error, Result, units};
 
 /// How to read one column. Its value is the cell times `scale`, in `unit`.
@@ -40,6 +41,7 @@ pub struct Options {
     pub rate_hz: Option<f64>,
     pub gpus: Option<usize>,
     pub columns: Vec<ColumnMap>,
+    pub accuracy_pct: Option<f64>,
 }
 
 pub fn find_column(headings: &[String], wanted: &str) -> Option<usize> {
@@ -70,6 +72,16 @@ impl Options {
             )
         } else if let Some(scale) = scales.find(|it| !it.is_normal()) {
             refuse(format!("a scale cannot be {scale}"), "give a factor other than zero")
+        } else if let Some(percent) =
+            self.accuracy_pct.filter(|it| !(0.0..=MAX_ACCURACY_PCT).contains(it))
+        {
+            Err(Error::input(
+                format!("the accuracy cannot be {percent}%"),
+                format!(
+                    "give the limit of error, from 0 to {MAX_ACCURACY_PCT}: a meter that is right \
+                     to within 2% has 2"
+                ),
+            ))
         } else if self.gpus == Some(0) {
             refuse("a log cannot be of 0 GPUs".to_owned(), "give the number that it lists in turn")
         } else {

@@ -49,6 +49,9 @@ pub struct Import {
     pub columns: Vec<ColumnMap>,
     /// A bench file, whose probes turn volts into currents and voltages.
     pub bench: Option<PathBuf>,
+    /// The limit of error of the imported power, in place of the allowance for a meter or a sensor.
+    /// Zero declares it exact.
+    pub accuracy_pct: Option<f64>,
 }
 
 /// What [`import_preview`] found.
@@ -108,6 +111,7 @@ impl Import {
             rate_hz: self.rate_hz,
             gpus: self.gpus,
             columns: self.columns.clone(),
+            accuracy_pct: self.accuracy_pct,
         };
         options.check().map(|()| options)
     }

@@ -45,7 +45,7 @@ pub struct Channel {
     pub measurand: Option<Measurand>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub errors: Vec<ErrorTerm>,
-    /// Sources of error whose size is not known. They are listed, never taken as zero.
+    /// Sources of error whose size nobody states. [`Self::all_errors`] gives each an allowance.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unknown_errors: Vec<String>,
     /// How many values are missing for each reason that the source gave.
@@ -90,7 +90,7 @@ impl Channel {
     }
 
     pub fn u95_at(&self, value: f64) -> f64 {
-        super::error_term::u95_at(&self.errors, value)
+        super::error_term::u95_at(&self.all_errors(&self.name, None, value.abs()), value)
     }
 
     pub fn is_in(&self, unit: &str) -> bool {

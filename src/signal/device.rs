@@ -5,7 +5,56 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{SensorKind, Stream};
+use super::{Channel, Reading, SensorKind, Stream};
+
+/// The words by which nvidia-smi, PMT, perf, turbostat and people name each family's logs.
+const FAMILY_WORDS: [(SensorKind, &[&str]); 4] = [
+    (SensorKind::Ipmi, &["ipmi", "bmc", "dcmi"]),
+    (SensorKind::Rapl, &["rapl", "power/energy-", ":package-", "pkgwatt", "ramwatt"]),
+    (SensorKind::Hwmon, &["hwmon"]),
+    (
+        SensorKind::Nvml,
+        &["power.draw", "nvml", "nvidia-smi", "nvidia_smi", "dcgm", "gpu_instant", "gpu_average"],
+    ),
+];
+
+/// The words by which a log's field says that it is the quickest of a card's, or a slow mean.
+const QUICK_WORDS: [&str; 1] = ["instant"];
+const SLOW_WORDS: [&str; 2] = ["average", "avg"];
+
+/// The words by which a column of joules says that it is a running total, and not each row's own.
+const COUNTER_WORDS: [&str; 3] = ["total", "cumulative", "counter"];
+
+/// With those above, these words do not say which device, or which part of one, a field is of.
+const FIELD_WORDS: [&str; 8] =
+    ["power", "pwr", "draw", "usage", "gpu", "nvml", "energy", "consumption"];
+
+/// What the name of a log's field says of it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct FieldName {
+    pub is_quick: bool,
+    pub is_slow: bool,
+    pub is_total: bool,
+    /// What is left of the name, if that is nothing or a card's number. A module or a memory is not
+    /// the card.
+    pub card_number: Option<String>,
+}
+
+impl FieldName {
+    pub fn of(name: &str) -> Self {
+        let name = name.to_lowercase();
+        let says = |words: &[&str]| words.iter().any(|word| name.contains(word));
+        let general = [&FIELD_WORDS[..], &QUICK_WORDS, &SLOW_WORDS, &COUNTER_WORDS].concat();
+        let words = name.split(|it: char| !it.is_alphanumeric()).filter(|it| !general.contains(it));
+        let rest = String::from_iter(words.map(|word| word.strip_prefix("gpu").unwrap_or(word)));
+        Self {
+            is_quick: says(&QUICK_WORDS),
+            is_slow: says(&SLOW_WORDS),
+            is_total: says(&COUNTER_WORDS),
+            card_number: rest.chars().all(|it| it.is_ascii_digit()).then_some(rest),
+        }
+    }
+}
 
 /// A part of a machine.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,17 +111,15 @@ impl Quantity {
 impl SensorKind {
     /// The family that the name of an imported stream or column suggests.
     pub(crate) fn suggested_by(name: &str) -> Option<Self> {
-        let words = [
-            ("ipmi", Self::Ipmi),
-            ("bmc", Self::Ipmi),
-            ("dcmi", Self::Ipmi),
-            ("rapl", Self::Rapl),
-            ("hwmon", Self::Hwmon),
-            ("power.draw", Self::Nvml),
-            ("nvml", Self::Nvml),
-        ];
         let name = name.to_lowercase();
-        words.into_iter().find(|(word, _)| name.contains(word)).map(|(_, kind)| kind)
+        let mut families = FAMILY_WORDS.into_iter();
+        families.find(|(_, words)| words.iter().any(|word| name.contains(word))).map(|it| it.0)
+    }
+
+    /// `dmon` calls its power `pwr`, as a meter might. Only its readings are held.
+    pub(super) fn of_imported(address: &str, channel: &Channel) -> Option<Self> {
+        let is_of_dmon = channel.reading == Reading::Held && channel.name == "pwr";
+        Self::suggested_by(address).or(is_of_dmon.then_some(Self::Nvml))
     }
 }
 
@@ -80,7 +127,7 @@ impl Stream {
     /// The family of a channel's sensor, whether it was recorded or imported.
     pub fn sensor_kind(&self, channel: usize) -> Option<SensorKind> {
         let stated = self.sensor.as_ref().map(|sensor| sensor.kind);
-        stated.or_else(|| SensorKind::suggested_by(&self.address(channel)))
+        stated.or_else(|| SensorKind::of_imported(&self.address(channel), &self.channels[channel]))
     }
 
     pub fn measurand(&self, channel: usize) -> Option<Measurand> {
@@ -146,7 +193,7 @@ mod tests {
     use super::DeviceKind::{Cpu, Dram, Gpu, Node};
     use super::Quantity::*;
     use super::*;
-    use crate::signal::{Channel, SensorFacts, Storage};
+    use crate::signal::{SensorFacts, Storage};
 
     fn stream(kind: Option<SensorKind>, address: &str, unit: &str) -> Stream {
         let (name, channel) = address.split_once(':').unwrap();

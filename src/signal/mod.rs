@@ -1,5 +1,6 @@
 //! The vocabulary that every other module shares. It depends on none of them.
 
+pub mod allowance;
 mod block;
 mod channel;
 mod clock;
@@ -30,7 +31,7 @@ pub use clock::{
 };
 pub use code::{Code, Severity};
 pub use control::{Control, Outage, Progress};
-pub use device::{DeviceKind, Measurand, Quantity};
+pub use device::{DeviceKind, FieldName, Measurand, Quantity};
 pub use diagnostic::{Diagnostic, Diagnostics};
 pub use error::{Error, ErrorKind, OnFile, Result, nearest};
 pub use error_term::{Effect, ErrorTerm, Limit, OF_RANGE, is_drift, is_position, u95_at};

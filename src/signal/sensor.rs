@@ -19,7 +19,7 @@ pub const THROTTLES: [(u64, &str); 6] = [
 ];
 
 macro_rules! sensor_kinds {
-    ($($kind:ident: $name:literal, $about:literal, $device:ident, $update_s:literal;)*) => {
+    ($($kind:ident: $name:literal, $about:literal, $device:ident, $update_s:literal, $allowance:expr;)*) => {
         /// A family of built-in sensors.
         #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
         #[non_exhaustive]
@@ -48,16 +48,22 @@ macro_rules! sensor_kinds {
             pub(crate) fn usual_update_s(self) -> f64 {
                 match self { $(Self::$kind => $update_s,)* }
             }
+
+            /// What its readings are assumed to be within, until a certificate says better: a share
+            /// of the reading, and watts. `docs/sensors.md` gives the reasons.
+            pub(super) fn allowance(self) -> (f64, f64) {
+                match self { $(Self::$kind => $allowance,)* }
+            }
         }
     };
 }
 
 sensor_kinds! {
-    Nvml: "nvml", "NVIDIA's cards", Gpu, 0.1;
-    Ipmi: "ipmi", "The machine's BMC, through `ipmitool`", Node, 1.0;
-    Rapl: "rapl", "The CPUs' energy counters", Cpu, 0.001;
-    Hwmon: "hwmon", "Whatever else Linux has a driver for", Other, 1.0;
-    Host: "host", "The use of the CPUs and memory", Other, 1.0;
+    Nvml: "nvml", "NVIDIA's cards", Gpu, 0.1, (0.07, 5.0);
+    Ipmi: "ipmi", "The machine's BMC, through `ipmitool`", Node, 1.0, (0.10, 20.0);
+    Rapl: "rapl", "The CPUs' energy counters", Cpu, 0.001, (0.15, 3.0);
+    Hwmon: "hwmon", "Whatever else Linux has a driver for", Other, 1.0, (0.10, 1.0);
+    Host: "host", "The use of the CPUs and memory", Other, 1.0, (0.10, 1.0);
 }
 
 impl SensorKind {

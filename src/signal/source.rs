@@ -4,6 +4,7 @@ use std::ops::{Range, RangeInclusive};
 
 use serde::{Deserialize, Serialize};
 
+use super::placeholders::is_limit;
 use super::{
     Block, BlockInfo, Channel, ClockSync, ClockSyncs, EVENT_CLOCK, Error, Event, MARKED_CLOCK,
     Result, Rows, Scale, SensorFacts, Summary, TARGET_HOST_CLOCK, nearest,
@@ -78,7 +79,11 @@ impl Stream {
     /// A sensor's limit is in watts too, and is no power.
     pub fn is_power(&self, channel: usize) -> bool {
         let channel = &self.channels[channel];
-        channel.is_in("W") && (self.sensor.is_none() || channel.domain.is_some())
+        let is_limit = match self.sensor {
+            Some(_) => channel.domain.is_none(),
+            None => is_limit(&channel.name),
+        };
+        channel.is_in("W") && !is_limit
     }
 
     pub fn address(&self, channel: usize) -> String {

@@ -31,15 +31,15 @@ fn known_truth(samples: &str, events: &str) -> Folder {
         "known-truth/circuit/rails.csv",
     ];
     let folder = with(&files);
-    folder.json("import rails.csv --out rails");
+    folder.json("import rails.csv --accuracy 0 --out rails");
     folder.json("circuit fit rails --out circuit.toml");
-    folder.json("import daq.csv --events events.csv --out capture");
+    folder.json("import daq.csv --events events.csv --accuracy 0 --out capture");
     folder
 }
 
 fn the_known_circuit_is_recovered_with_only_its_true_cross_term() {
     let folder = with(&["known-truth/circuit/rails.csv"]);
-    folder.json("import rails.csv --out rails");
+    folder.json("import rails.csv --accuracy 0 --out rails");
     let (fit, truth) = (folder.json("circuit fit rails"), truth("circuit"));
     assert_eq!(list(&fit["rails"]).len(), 3);
     for (name, expected) in truth["rails"].as_object().unwrap() {

@@ -238,7 +238,7 @@ impl Tables {
         folder.write("daq.csv", &self.samples);
         folder.write("events.csv", &self.events);
         folder.write("circuit.toml", CIRCUIT);
-        folder.json("import daq.csv --events events.csv --out capture");
+        folder.json("import daq.csv --events events.csv --accuracy 0 --out capture");
         folder
     }
 

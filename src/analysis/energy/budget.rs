@@ -6,65 +6,84 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::amounts::Amounts;
+use super::table::BudgetLine;
 use super::terms::Term;
 use crate::analysis::align::MAX_DRIFT;
 use crate::analysis::power::{Power, Rail, UNPOWERED_BELOW_V, Voltage};
 use crate::calibration::RailCircuit;
+pub use crate::signal::allowance::SENSOR;
+use crate::signal::allowance::{Allowances, is_assumed};
 use crate::signal::{Channel, Code, Diagnostics, Distribution, Effect, ErrorTerm, Stream, Summary};
-
-/// Stands for the channel in the names of a summed sensor's errors.
-pub const SENSOR: &str = "sensor";
 
 /// A circuit is trusted beyond its fitted range by that range's width, or by this share of its top
 /// if the range is narrow.
 const MIN_EXTRAPOLATION_SHARE: f64 = 0.2;
 
-/// What `u95` rests on, and what it leaves out.
+/// What `u95` rests on.
 #[derive(Debug, Clone, Default, Serialize)]
 #[non_exhaustive]
 pub struct UncertaintyNotes {
     /// The systematic terms that it includes.
     pub included: Vec<String>,
-    /// Sources of error of unknown size, which it does not include.
+    /// What a forecast cannot foresee. A result has none, as every error has a size or an allowance.
     pub unknown: Vec<String>,
     /// Included figures that were never compared with a datasheet or certificate.
     pub unchecked: Vec<String>,
+    /// Those of them that nobody states, and that are allowances for their class.
+    pub assumed: Vec<String>,
 }
 
 impl UncertaintyNotes {
     pub(crate) fn of_sensors<'a>(channels: impl IntoIterator<Item = &'a Channel>) -> Self {
         let mut notes = Self::default();
-        for channel in channels {
-            channel.unknown_errors.iter().for_each(|source| note(&mut notes.unknown, source));
-            for term in &channel.errors {
+        for term in channels.into_iter().flat_map(|it| it.all_errors(&it.name, None, 0.0)) {
+            if term.standard_uncertainty != 0.0 {
                 note(&mut notes.included, &term.source);
-                if !term.checked {
-                    note(&mut notes.unchecked, &term.source);
-                }
+                notes.add_basis(&term);
             }
         }
         notes.included.sort();
         notes.unchecked.sort();
+        notes.assumed.sort();
         notes.included.push("the sensors' lag at each end".to_owned());
         notes
     }
 
-    pub(crate) fn warn(&self, diagnostics: &mut Diagnostics) {
-        if !self.unknown.is_empty() {
+    fn add_basis(&mut self, term: &ErrorTerm) {
+        if !term.checked {
+            note(&mut self.unchecked, &term.source);
+        }
+        if is_assumed(&term.source) {
+            note(&mut self.assumed, &term.source);
+        }
+    }
+
+    pub(crate) fn note_allowances(&self, diagnostics: &mut Diagnostics) {
+        if !self.assumed.is_empty() {
             diagnostics.add(
-                Code::UnknownErrors,
-                format!("u95 leaves out errors of unknown size: {}", self.unknown.join("; ")),
+                Code::AssumedAccuracy,
+                format!("u95 rests on assumed limits of error: {}", self.assumed.join("; ")),
             );
         }
-        if !self.unchecked.is_empty() {
+    }
+
+    pub(crate) fn warn(&self, diagnostics: &mut Diagnostics) {
+        self.note_allowances(diagnostics);
+        let recalled = self.unchecked.iter().filter(|source| !is_assumed(source));
+        let recalled = Vec::from_iter(recalled.map(String::as_str)).join("; ");
+        if !recalled.is_empty() {
             diagnostics.add(
                 Code::UncheckedLimits,
-                format!(
-                    "u95 uses figures that were not checked against a datasheet: {}",
-                    self.unchecked.join("; ")
-                ),
+                format!("u95 uses figures that were not checked against a datasheet: {recalled}"),
             );
         }
+    }
+}
+
+impl BudgetLine {
+    /// Whether it is an allowance, or has one among its sources.
+    pub fn is_assumed(&self) -> bool {
+        is_assumed(&self.name) || self.sources.iter().any(Self::is_assumed)
     }
 }
 
@@ -156,21 +175,16 @@ impl Budget {
         self.changes.push((number, change));
     }
 
+    /// For what cannot be given an allowance, since there is no run or no power yet.
     pub fn add_unknown(&mut self, source: &str) {
         note(&mut self.notes.unknown, source);
         note(&mut Arc::make_mut(&mut self.sources).unknown, source);
     }
 
     /// `offset` gives what an offset of the channel does to the latest rail.
-    fn add_errors(
-        &mut self,
-        name: &str,
-        errors: &[ErrorTerm],
-        unknown: &[String],
-        offset: impl Fn(f64) -> Change,
-    ) {
+    fn add_errors(&mut self, name: &str, errors: &[ErrorTerm], offset: impl Fn(f64) -> Change) {
         let rail = self.rail_names.len() - 1;
-        for error in errors {
+        for error in errors.iter().filter(|error| error.standard_uncertainty != 0.0) {
             let change = match error.effect {
                 Effect::Gain => Change::Gain { rail, share: error.standard_uncertainty },
                 Effect::Offset => offset(error.standard_uncertainty),
@@ -185,11 +199,8 @@ impl Budget {
                 },
                 change,
             );
-            if !error.checked {
-                note(&mut self.notes.unchecked, &error.source);
-            }
+            self.notes.add_basis(error);
         }
-        unknown.iter().for_each(|source| self.add_unknown(source));
     }
 
     fn add_measured(&mut self, name: &str, term: Term, change: Change) {
@@ -200,14 +211,20 @@ impl Budget {
         );
     }
 
-    fn add_circuit(&mut self, name: &str, circuit: &RailCircuit) {
+    /// `stated` is the standard uncertainty that was stated of the rail's imported current.
+    fn add_circuit(&mut self, name: &str, circuit: &RailCircuit, stated: Option<f64>) {
         let (name, rail) = (format!("{name}.voltage"), self.rail_names.len() - 1);
         let as_gain = |volts: f64| Change::Gain { rail, share: volts / circuit.v0_v };
-        self.add_errors(&name, &circuit.voltage_errors, &circuit.unknown_errors, as_gain);
-        self.add_unknown("change of the supply since its circuit was fitted");
-        let Some(mean_stderr_v) = circuit.mean_stderr_v.or(circuit.v0_stderr_v) else {
-            return self.add_unknown("circuit");
-        };
+        let mean_stderr_v = circuit.mean_stderr_v.or(circuit.v0_stderr_v);
+        let mut unknown = circuit.unknown_errors.clone();
+        // Exact currents come from a calculation, whose supply is the circuit itself.
+        if stated != Some(0.0) {
+            unknown.push("change of the supply since its circuit was fitted".to_owned());
+            unknown.extend(mean_stderr_v.is_none().then(|| "circuit".to_owned()));
+        }
+        let errors = [circuit.voltage_errors.clone(), Allowances::in_unit("V").for_all(&unknown)];
+        self.add_errors(&name, &beyond(errors.concat(), stated), as_gain);
+        let Some(mean_stderr_v) = mean_stderr_v else { return };
         // The fit is best at the mean current, and this bounds it anywhere in the fitted range.
         let at_edge_v = |(current, stderr_ohm): (&String, &f64)| {
             circuit
@@ -226,7 +243,7 @@ impl Budget {
         let rail = self.rail_names.len();
         self.rail_names.push(address.to_owned());
         let offset = |watts| Change::Offset { rail, watts };
-        self.add_errors(SENSOR, &channel.errors, &channel.unknown_errors, offset);
+        self.add_errors(SENSOR, &channel.all_errors(address, None, 0.0), offset);
         for &(name, share) in allowances {
             let source = Source {
                 name: name.to_owned(),
@@ -247,7 +264,15 @@ impl Budget {
         levels: &[ChannelLevel],
         diagnostics: &mut Diagnostics,
     ) {
+        let errors_of = |channel: usize| {
+            let Summary { min, max, present, .. } = levels[channel].summary;
+            let highest = if present > 0 { max.abs().max(min.abs()) } else { 0.0 };
+            let scale = stream.segments.first().map(|segment| &segment.scales[channel]);
+            stream.channels[channel].all_errors(&stream.address(channel), scale, highest)
+        };
         for it in &power.rails {
+            let errors = errors_of(it.channel);
+            let stated = errors.iter().find(|it| it.is_stated()).map(|it| it.standard_uncertainty);
             let rail = self.rail_names.len();
             self.rail_names.push(it.name.clone());
             let volts = match &it.voltage {
@@ -261,26 +286,22 @@ impl Budget {
                         rail,
                         share: error_v / volts.max(UNPOWERED_BELOW_V),
                     };
-                    self.add_errors(
-                        &channel.name,
-                        &channel.errors,
-                        &channel.unknown_errors,
-                        as_gain,
-                    );
+                    self.add_errors(&channel.name, &beyond(errors_of(voltage), stated), as_gain);
                     levels[voltage].quantisation.into_iter().for_each(|error_v| {
                         self.add_measured(&channel.name, Term::Quantisation, as_gain(error_v))
                     });
                     volts
                 }
                 Voltage::Estimated(circuit, _) => {
-                    self.add_circuit(&it.name, circuit);
+                    self.add_circuit(&it.name, circuit, stated);
                     warn_of_extrapolation(it, circuit, &levels[it.channel].summary, diagnostics);
                     circuit.v0_v
                 }
             };
             let channel = &stream.channels[it.channel];
-            self.add_errors(&channel.name, &channel.errors, &channel.unknown_errors, |error| {
-                Change::Offset { rail, watts: error * volts }
+            self.add_errors(&channel.name, &errors, |error| Change::Offset {
+                rail,
+                watts: error * volts,
             });
             if let Some(error) = levels[it.channel].quantisation {
                 self.add_measured(
@@ -314,6 +335,15 @@ impl Budget {
         }
         errors
     }
+}
+
+/// A voltage's errors. A stated accuracy is that of the power, so it counts only as far as it
+/// exceeds what was `stated` of the current.
+fn beyond(mut errors: Vec<ErrorTerm>, stated: Option<f64>) -> Vec<ErrorTerm> {
+    for error in errors.iter_mut().filter(|error| error.is_stated()) {
+        error.standard_uncertainty = (error.standard_uncertainty - stated.unwrap_or(0.0)).max(0.0);
+    }
+    errors
 }
 
 fn warn_of_extrapolation(

@@ -1,5 +1,6 @@
 //! The rows of an uncertainty budget: which sources belong to each, and what would reduce it.
 
+use crate::signal::allowance::IMPORTED;
 use crate::signal::{Effect, is_drift, is_position};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -14,6 +15,7 @@ pub enum Term {
     MeterGain,
     MeterOffset,
     Sensor,
+    Imported,
     Calibration,
     Circuit,
     TimeBase,
@@ -36,6 +38,8 @@ impl Term {
         };
         match () {
             () if source.starts_with("uncalibrated") => Self::Sensor,
+            () if source.starts_with(IMPORTED) => Self::Imported,
+            () if source.starts_with("the sensor's delay") => Self::Sensor,
             () if source.starts_with("certified") && !has(&["reference"]) => Self::Sensor,
             () if source.starts_with("noise") => Self::Repeatability,
             () if has(&["reference"]) => Self::Calibration,
@@ -43,7 +47,9 @@ impl Term {
             () if has(&["calibration"]) => Self::Calibration,
             () if is_position(source) => Self::Position,
             () if has(&["circuit"]) => Self::Circuit,
-            () if source.starts_with("DAQ") => by_effect(Self::DaqGain, Self::DaqOffset),
+            () if source.starts_with("DAQ") || has(&["skew"]) => {
+                by_effect(Self::DaqGain, Self::DaqOffset)
+            }
             () if source.starts_with("meter") || has(&["module"]) => {
                 by_effect(Self::MeterGain, Self::MeterOffset)
             }
@@ -93,6 +99,10 @@ impl Term {
                 "built-in sensor",
                 "measure with an instrument, or certify the sensor with `sensor calibrate`",
             ),
+            Self::Imported => (
+                "imported calibration",
+                "state the meter's limit of error with `import --accuracy`, or use a better meter",
+            ),
             Self::Calibration => (
                 "calibration",
                 "calibrate against a better reference, for longer, and at three levels across the \
@@ -113,5 +123,44 @@ impl Term {
                 ("other", "give its limit in the probe's file or the instrument's profile")
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::signal::SensorKind;
+    use crate::signal::allowance::Allowances;
+
+    #[test]
+    fn an_allowance_stays_in_the_row_of_its_source() {
+        for (source, expected) in [
+            ("DAQ gain and offset", &[Term::DaqGain, Term::DaqOffset][..]),
+            ("skew between the DAQ's inputs", &[Term::DaqGain]),
+            ("Clamp gain", &[Term::ProbeGain]),
+            ("Yokogawa 700925 (10:1) offset", &[Term::ProbeZero]),
+            ("Clamp conductor position", &[Term::Position]),
+            ("gain drift since the calibration", &[Term::Drift]),
+            ("sensor module offset", &[Term::MeterOffset]),
+            ("meter gain", &[Term::MeterGain]),
+            ("the reference's Shunt offset", &[Term::Calibration]),
+            ("the sensor's reference: calibration", &[Term::Calibration]),
+            ("calibration", &[Term::Imported]),
+            ("change of the supply since its circuit was fitted", &[Term::Circuit]),
+        ] {
+            let errors = Allowances::in_unit("A").for_source(source);
+            let terms =
+                Vec::from_iter(errors.iter().map(|it| Term::of(&it.source, Some(it.effect))));
+            assert_eq!(terms, expected, "{source}");
+        }
+    }
+
+    #[test]
+    fn a_sensors_own_errors_are_told_from_those_of_its_reference() {
+        let term = |source: &str| Term::of(source, Some(Effect::Gain));
+        assert_eq!(term(&SensorKind::Rapl.allowances()[0].source), Term::Sensor);
+        assert_eq!(term("certified sensor, fitted slope"), Term::Sensor);
+        assert_eq!(term("certified sensor, its reference's gain"), Term::Calibration);
+        assert_eq!(Term::of("Our clamp hysteresis", None), Term::Other);
     }
 }

@@ -5,37 +5,11 @@ use std::collections::BTreeMap;
 use crate::analysis::certify::channels::all_series;
 use crate::analysis::power::Power;
 use crate::analysis::sensors::Series;
-use crate::signal::placeholders::is_limit;
-use crate::signal::{DeviceKind, Error, Reading, Result, Source};
+use crate::signal::{DeviceKind, Error, FieldName, Reading, Result, Source};
 use crate::store::Capture;
 
-/// The words by which a log's field says that it is the quickest of a card's, or a slow mean.
-const QUICK_WORDS: [&str; 1] = ["instant"];
-const SLOW_WORDS: [&str; 2] = ["average", "avg"];
-
-/// The words by which a column of joules says that it is a running total, and not each row's own.
-const COUNTER_WORDS: [&str; 3] = ["total", "cumulative", "counter"];
-
-/// These words of a field's name do not say which device, or which part of one, it is of.
-const FIELD_WORDS: [&str; 13] = [
-    "power",
-    "draw",
-    "usage",
-    "instant",
-    "average",
-    "avg",
-    "gpu",
-    "nvml",
-    "total",
-    "cumulative",
-    "counter",
-    "energy",
-    "consumption",
-];
-
-fn says(series: &Series<'_>, words: &[&str]) -> bool {
-    let name = series.about().name.to_lowercase();
-    words.iter().any(|word| name.contains(word))
+fn name(series: &Series<'_>) -> FieldName {
+    FieldName::of(&series.about().name)
 }
 
 fn readings(series: &Series<'_>) -> u64 {
@@ -47,17 +21,8 @@ fn best<'a>(fields: &[Series<'a>]) -> Option<Series<'a>> {
     let most = fields.iter().map(readings).max()?;
     fields.iter().copied().min_by_key(|series| {
         let is_sparse = 2 * readings(series) < most;
-        (is_sparse, series.is_counter(), !says(series, &QUICK_WORDS), says(series, &SLOW_WORDS))
+        (is_sparse, series.is_counter(), !name(series).is_quick, name(series).is_slow)
     })
-}
-
-/// What is left of a field's name, if that is nothing or a card's number. A module or a memory is
-/// not the card.
-fn card_number(series: &Series<'_>) -> Option<String> {
-    let name = series.about().name.to_lowercase();
-    let words = name.split(|it: char| !it.is_alphanumeric()).filter(|it| !FIELD_WORDS.contains(it));
-    let rest = String::from_iter(words.map(|word| word.strip_prefix("gpu").unwrap_or(word)));
-    rest.chars().all(|it| it.is_ascii_digit()).then_some(rest)
 }
 
 /// The best field of each of the job's cards, or else the only power that the capture has. Logs
@@ -66,10 +31,9 @@ pub fn of(capture: &Capture) -> Vec<Power> {
     let streams = &capture.contents().streams;
     let is_power = |series: &Series<'_>| {
         series.stream < capture.stored_streams()
-            && !is_limit(&series.about().name)
             && (!series.is_counter()
                 || series.about().reading == Reading::Counter
-                || says(series, &COUNTER_WORDS))
+                || name(series).is_total)
             && series.about().domain.as_ref().is_none_or(|domain| domain.not_summed.is_none())
     };
     let powers = Vec::from_iter(all_series(capture).filter(is_power));
@@ -81,7 +45,7 @@ pub fn of(capture: &Capture) -> Vec<Power> {
         let stream = &streams[series.stream];
         let is_of_gpu =
             stream.measurand(series.channel).is_some_and(|it| it.device == DeviceKind::Gpu);
-        if let Some(number) = card_number(series).filter(|_| is_of_gpu) {
+        if let Some(number) = name(series).card_number.filter(|_| is_of_gpu) {
             let domain = series.about().domain.as_ref().map_or(&stream.name, |domain| &domain.name);
             cards.entry((domain, number)).or_default().push(*series);
         }

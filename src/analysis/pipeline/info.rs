@@ -4,12 +4,16 @@ use std::path::Path;
 
 use serde::Serialize;
 
+use super::aligned::add_to_budget;
 use super::circuit::applied_circuit;
+use crate::analysis::align::MAX_HOST_DRIFT;
 use crate::analysis::coverage::{Coverage, warn_of_half_rails};
 use crate::analysis::describe::{StreamInfo, describe};
-use crate::analysis::power::{Power, check_polarity, warn_of_range};
+use crate::analysis::energy::{self, Budget};
+use crate::analysis::power::{Power, Rail, check_polarity, warn_of_range};
+use crate::analysis::sensors::Series;
 use crate::calibration::Circuit;
-use crate::signal::{Code, Control, Diagnostics, Result, Source};
+use crate::signal::{Code, Control, Diagnostics, Result, Source, Summary};
 use crate::store::{Capture, PACKAGE};
 
 /// What a capture holds.
@@ -50,7 +54,7 @@ impl Described {
         let contents = capture.contents();
         let power =
             Power::of_stream(contents, stream, "power", circuit)?.filter(|it| !it.is_direct());
-        let info = describe(capture, stream, power.as_ref(), within_ns, control)?;
+        let mut info = describe(capture, stream, power.as_ref(), within_ns, control)?;
         info.warn(diagnostics);
         let summaries = capture.summaries(stream)?;
         for (channel, summary) in summaries.iter().enumerate() {
@@ -62,8 +66,47 @@ impl Described {
             }
         }
         power.iter().for_each(|power| warn_of_half_rails(contents, power, &summaries, diagnostics));
+        add_intervals(&mut info, capture, stream, power.as_ref(), &summaries, diagnostics)?;
         Ok(Self { info, power })
     }
+}
+
+/// Gives each meter's energy its `u95`. A sensor's has its own. `summed` is the last channel.
+fn add_intervals(
+    info: &mut StreamInfo,
+    capture: &Capture,
+    stream: usize,
+    summed: Option<&Power>,
+    summaries: &[Summary],
+    diagnostics: &mut Diagnostics,
+) -> Result<()> {
+    let (duration_s, step_s) =
+        (info.duration_s - info.gaps_s, info.duration_s / info.samples as f64);
+    for (channel, own) in info.channels.iter_mut().enumerate() {
+        let Some(energy_j) = own.energy_j else { continue };
+        let series = Series { source: capture, stream, channel };
+        let power = summed.filter(|_| channel == summaries.len()).cloned();
+        let power = power.unwrap_or_else(|| Power::of_series(series));
+        let mut budget = Budget::new(Some(MAX_HOST_DRIFT));
+        if power.is_direct() && series.is_sensor() {
+            budget.add_sensor(&power.address, series.about(), &[]);
+        } else {
+            let unheard = &mut Diagnostics::default();
+            add_to_budget(&mut budget, capture, &power, summaries.to_vec(), unheard)?;
+            let share = |rail: &Rail| {
+                let alone = Power { rails: vec![rail.clone()], ..power.clone() };
+                alone.mean_w(summaries) / power.mean_w(summaries)
+            };
+            let rails_w =
+                Vec::from_iter(power.rails.iter().map(|it| share(it) * energy_j / duration_s));
+            // At each end, the power may have stepped anywhere between two samples.
+            let range_w = own.max.zip(own.min).map_or(0.0, |(max, min)| max - min);
+            let ends_j = range_w * step_s / 6_f64.sqrt();
+            own.u95_j = energy::expected(&budget, &rails_w, duration_s, ends_j).u95_j;
+        }
+        budget.notes.note_allowances(diagnostics);
+    }
+    Ok(())
 }
 
 /// Reads a whole capture and describes it.

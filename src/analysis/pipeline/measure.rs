@@ -90,7 +90,9 @@ pub fn measure(request: &Measure, control: &Control) -> Result<Measured> {
     let windows_s = channels.iter().filter(|it| it.is_in("W") && it.reading != Reading::Point);
     let window_s = windows_s.map(|it| it.window_s.unwrap_or(USUAL_WINDOW_S)).fold(0.0, f64::max);
     if info.samples < 2 {
-        info.channels.iter_mut().for_each(|channel| channel.energy_j = None);
+        info.channels
+            .iter_mut()
+            .for_each(|channel| (channel.energy_j, channel.u95_j) = (None, None));
         diagnostics.add(
             Code::TooBrief,
             format!("`{name}` has fewer than two samples in that time, so it gives no energy"),

@@ -13,7 +13,7 @@ use crate::signal::DeviceKind::{Cpu, Dram};
 use crate::signal::Quantity::{CoreClock, CoreVoltage, MemoryUsed, Utilization};
 use crate::signal::{Error, Reading, Result, SensorKind};
 
-pub(super) const FAMILY: Family = Family { open, allowance: (0.10, 1.0) };
+pub(super) const FAMILY: Family = Family { open };
 
 /// The system counts CPU time in ticks of 10 ms, and `sysinfo` wants 200 ms between readings.
 const PERIOD_S: f64 = 0.25;

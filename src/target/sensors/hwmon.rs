@@ -9,7 +9,7 @@ use super::{
 };
 use crate::signal::{Channel, DeviceKind, Error, Quantity, Reading, Result, SensorKind};
 
-pub(super) const FAMILY: Family = Family { open, allowance: (0.10, 1.0) };
+pub(super) const FAMILY: Family = Family { open };
 
 const PERIOD_S: f64 = 0.05;
 

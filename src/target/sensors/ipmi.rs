@@ -15,7 +15,7 @@ use super::{
 use crate::signal::{Channel, DeviceKind, Error, Quantity, Reading, Result, SensorKind};
 use crate::target::os;
 
-pub(super) const FAMILY: Family = Family { open, allowance: (0.10, 20.0) };
+pub(super) const FAMILY: Family = Family { open };
 
 /// Most BMCs update once a second, and each call costs a process and perhaps a login.
 const DCMI_PERIOD_S: f64 = 0.25;

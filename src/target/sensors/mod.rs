@@ -29,16 +29,13 @@ use serde_json::{Map, Value};
 
 use self::poller::Polled;
 use crate::signal::{
-    Channel, Domain, EVENT_CLOCK, Effect, Error, ErrorTerm, Measurand, Quantity, Reading, Result,
-    SensorFacts, SensorKind, Storage, Stream,
+    Channel, Domain, EVENT_CLOCK, Error, Measurand, Quantity, Reading, Result, SensorFacts,
+    SensorKind, Storage, Stream,
 };
 
 /// How a family of sensors is read.
 struct Family {
     open: fn(&SensorChoice, Purpose<'_>) -> Result<Found>,
-    /// What its readings are assumed to be within, until a certificate says better: a share of the
-    /// reading, and watts. `docs/sensors.md` gives the reasons.
-    allowance: (f64, f64),
 }
 
 /// The one list of families.
@@ -54,24 +51,12 @@ fn family(kind: SensorKind) -> Family {
 
 /// A power in `W`, or an energy counter in `J`.
 pub fn energy_channel(kind: SensorKind, name: &str, unit: &str, domain: Domain) -> Channel {
-    let (share, watts) = family(kind).allowance;
-    let term = |effect, limit: f64, text: String| {
-        ErrorTerm::within(
-            format!("uncalibrated {} sensor, {text}", kind.name()),
-            effect,
-            limit,
-            false,
-        )
-    };
     let (quantity, reading) = match unit {
         "J" => (Quantity::EnergyCounter, Reading::Counter),
         _ => (Quantity::Power, Reading::Held),
     };
     Channel {
-        errors: vec![
-            term(Effect::Gain, share, format!("gain within {:.0}%", 100.0 * share)),
-            term(Effect::Offset, watts, format!("offset within {watts} W")),
-        ],
+        errors: kind.allowances().into(),
         domain: Some(domain),
         ..channel(name, quantity.of(kind.device()), Some(unit), reading)
     }

@@ -21,7 +21,7 @@ use crate::signal::Quantity::{self, *};
 use crate::signal::{Channel, Code, Domain, Error, Reading, Result, SensorKind, seconds_between};
 use crate::target::os;
 
-pub(super) const FAMILY: Family = Family { open, allowance: (0.07, 5.0) };
+pub(super) const FAMILY: Family = Family { open };
 
 /// The channels are named as nvidia-smi names them.
 pub const POWER_INSTANT: &str = "power.draw.instant";

@@ -10,7 +10,7 @@ use crate::signal::{
 };
 use crate::target::os;
 
-pub(super) const FAMILY: Family = Family { open, allowance: (0.15, 3.0) };
+pub(super) const FAMILY: Family = Family { open };
 
 /// The counters update every millisecond, and reading them wakes a core.
 const PERIOD_S: f64 = 0.01;

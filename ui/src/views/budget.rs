@@ -47,7 +47,8 @@ pub fn show(ui: &mut Ui, budget: &BudgetTable) {
             };
             ui.label(if has_idle { joules(term.above_idle_j) } else { String::new() });
             let remarks = [
-                (term.unchecked, "not from a datasheet"),
+                (term.is_assumed(), "assumed"),
+                (term.unchecked && !term.is_assumed(), "not from a datasheet"),
                 (term.share.is_some() && !term.unknown.is_empty(), "partly unknown"),
             ];
             ui.colored_label(
@@ -57,7 +58,7 @@ pub fn show(ui: &mut Ui, budget: &BudgetTable) {
             .on_hover_ui(|ui| show_parts(ui, term));
             ui.end_row();
         }
-        ui.strong("all that is known");
+        ui.strong("all together");
         ui.strong(joules(Some(budget.standard_uncertainty_j)));
         ui.label(format!("× {} for 95%", significant(budget.coverage_factor, 3)));
     });

@@ -3,7 +3,7 @@
 use egui::{CentralPanel, Grid, ScrollArea, Ui};
 use wattbench::jobs::{self, AddCounters, Info, StreamInfo};
 use wattbench::view::Outline;
-use wattbench::view::numbers::{quantity, significant};
+use wattbench::view::numbers::{quantity, significant, with_u95};
 
 use crate::capture::Opened;
 use crate::command_line::CommandLine;
@@ -41,9 +41,9 @@ fn show_stream(ui: &mut Ui, stream: &StreamInfo) {
                 .into_iter()
                 .for_each(|it| _ = ui.label(significant(it, 5)));
             ui.label(
-                channel
-                    .energy_j
-                    .map_or(String::new(), |joules| significant(Some(joules), 5) + " J"),
+                channel.energy_j.map_or(String::new(), |joules| {
+                    with_u95(Some(joules), channel.u95_j, 1.0) + " J"
+                }),
             );
             [channel.missing, channel.clipped]
                 .into_iter()

@@ -29,6 +29,7 @@ pub struct ImportForm {
     rate: String,
     gpus: String,
     bench: String,
+    accuracy: String,
     columns: Columns,
     job: Job<PathBuf>,
 }
@@ -60,6 +61,7 @@ fn command(request: &Import) -> CommandLine {
         .option("--out", &request.out)
         .each("--card-rails", request.card_rails.as_ref().map(|rails| rails.join(",")))
         .each("--bench", &request.bench)
+        .each("--accuracy", request.accuracy_pct.map(|it| it.to_string()))
         .each("--fields", filled(&request.fields.join(",")))
         .each("--time-column", &request.time_column)
         .each("--rate", request.rate_hz.map(|it| it.to_string()))
@@ -114,6 +116,8 @@ impl ImportForm {
         request.clip_limits =
             listed(&self.clip_limits).iter().map(|it| clip_limit(it)).collect::<Result<_>>()?;
         (request.fields, request.bench) = (listed(&self.fields), typed_path(&self.bench));
+        request.accuracy_pct =
+            widgets::number("the accuracy", self.accuracy.trim().trim_end_matches('%'))?;
         request.rate_hz = positive("the rate", &self.rate)?;
         request.gpus = positive("the number of GPUs", &self.gpus)?.map(|it| it as usize);
         self.columns.fill(&mut request).map(|()| request)
@@ -144,6 +148,7 @@ impl ImportForm {
                     &mut self.card_rails,
                     "all that the files have",
                 ),
+                ("Accuracy [%]", "--accuracy", &mut self.accuracy, "assumed; 0 for exact data"),
                 ("Rows per second", "--rate", &mut self.rate, "from the file's times"),
                 ("Headings", "--fields", &mut self.fields, "for a file that has none"),
                 ("GPUs in turn", "--gpus", &mut self.gpus, "from the log's index"),
