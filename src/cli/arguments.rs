@@ -339,7 +339,7 @@ pub struct Analysing {
     /// The power to use, as STREAM:CHANNEL [default: the card's rails, or else its own sensor]
     #[arg(long, value_name = "CHANNEL")]
     pub power: Option<String>,
-    /// What to align on [default: markers, if there are any]
+    /// What to align on [default: markers, or else edges and times that already agree]
     #[arg(long)]
     pub align: Option<AlignOn>,
     /// CUDA's index of the measured card, where kernels were traced on several

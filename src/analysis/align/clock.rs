@@ -32,7 +32,18 @@ const STRAY_MARGIN_OF_FEW: f64 = 4.0;
 /// A drift at the very limit of the search is still accepted.
 const DRIFT_MARGIN: f64 = 1.05;
 
-#[derive(Debug, Clone)]
+/// How a map stands to the timestamps that it was made from.
+#[derive(Debug, Clone, Copy)]
+pub struct Stamped {
+    /// The whole quarter hours by which the trace's times are ahead.
+    pub zone_ns: i64,
+    /// Whether the trace demanded more than that.
+    pub is_moved: bool,
+    /// False where the times count from zero, so that any two runs' would agree.
+    pub is_telling: bool,
+}
+
+#[derive(Debug, Clone, Default)]
 pub struct ClockMap {
     /// The trace's time minus the target's, at `centre_s`.
     offset_s: f64,
@@ -45,6 +56,13 @@ pub struct ClockMap {
     points: f64,
     /// The standard deviation of the points about the map.
     pub scatter_s: f64,
+    /// Of an offset that no points give.
+    offset_stderr_s: f64,
+    /// How far the offset may be off with all work still inside its events. That moves none of
+    /// their energy, so it is no part of [`stderr_s`](Self::stderr_s).
+    pub slack_s: f64,
+    /// Present where it rests on the timestamps, and not on landmarks.
+    pub stamped: Option<Stamped>,
 }
 
 /// Least squares for a broken line through `points`, with `pieces` equal shares of them.
@@ -117,10 +135,31 @@ impl ClockMap {
             centre_s: first.0,
             rate: (last.1 - first.1) / (last.0 - first.0) - 1.0,
             rate_stderr: Some(0.0),
-            wander_s: Vec::new(),
             points: 1.0,
             scatter_s: offset_stderr_s,
+            ..Self::default()
         }
+    }
+
+    /// An exact line, with this offset at the first event.
+    pub(super) fn line(offset_s: f64, rate: f64) -> Self {
+        Self { offset_s, rate, rate_stderr: Some(0.0), points: 1.0, ..Self::default() }
+    }
+
+    #[must_use]
+    pub(super) fn resting_on(self, stamped: Stamped) -> Self {
+        Self { stamped: Some(stamped), ..self }
+    }
+
+    #[must_use]
+    pub(super) fn with_slack(self, slack_s: f64) -> Self {
+        Self { slack_s, ..self }
+    }
+
+    /// With at least this standard error of its offset.
+    #[must_use]
+    pub fn widened(self, stderr_s: f64) -> Self {
+        Self { offset_stderr_s: self.offset_stderr_s.max(stderr_s), ..self }
     }
 
     fn fit_all(points: &[(f64, f64)], expected_scatter_s: f64) -> Self {
@@ -167,7 +206,16 @@ impl ClockMap {
             seen_s.max(expected_scatter_s)
         };
         let rate_stderr = measurable.then(|| scatter_s / spread.sqrt());
-        Self { offset_s, centre_s, rate, rate_stderr, wander_s, points: count, scatter_s }
+        Self {
+            offset_s,
+            centre_s,
+            rate,
+            rate_stderr,
+            wander_s,
+            points: count,
+            scatter_s,
+            ..Self::default()
+        }
     }
 
     #[must_use]
@@ -191,7 +239,7 @@ impl ClockMap {
     pub fn stderr_s(&self, target_s: f64) -> f64 {
         let local_s =
             self.scatter_s * ((2 * self.wander_s.len()).max(1) as f64 / self.points).sqrt();
-        local_s.hypot(self.rate_stderr() * (target_s - self.centre_s))
+        local_s.hypot(self.rate_stderr() * (target_s - self.centre_s)).hypot(self.offset_stderr_s)
     }
 
     /// The relative standard error of a duration.

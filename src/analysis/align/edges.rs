@@ -3,16 +3,17 @@
 //! Only rising edges are timed. A real card's power falls in steps, as its last blocks finish,
 //! for up to a few percent of a long kernel; so falling edges only confirm or reject a fit.
 
+use super::dips::Dips;
 use super::matching::{Fit, Matcher};
 use super::scan::{BinaryTemplate, scan};
 use super::template::{Shape, Template, Window};
-use super::{ClockMap, Detection, MAX_DRIFT, Placement, Refusal, Search, Stop, Timed};
+use super::{ClockMap, Detection, MAX_DRIFT, Placement, Refusal, Search, Stop, Timed, Timeline};
 use crate::analysis::stats::{median, quantile, spread};
 use crate::analysis::trace::Trace;
 use crate::signal::{Result, seconds_between};
 
 /// Samples that a kernel or a pause must last to show as one.
-const MIN_SAMPLES: f64 = 4.0;
+pub(super) const MIN_SAMPLES: f64 = 4.0;
 
 /// The longest interval on each side of an edge that is compared, unless the meter is slower.
 /// It is shorter than a card's boost delay, whose step would otherwise blur the edge.
@@ -26,8 +27,8 @@ const EARLY_FALL: f64 = 0.003;
 
 /// The same where another run is not in question, as the clocks agree or many kernels match.
 const EARLY_FALL_IDENTIFIED: f64 = 0.1;
-const SAME_CLOCK_S: f64 = 1.0;
-const IDENTIFYING_EDGES: usize = 6;
+pub(super) const SAME_CLOCK_S: f64 = 1.0;
+pub(super) const IDENTIFYING_EDGES: usize = 6;
 
 /// The parts in which a kernel's power is checked to stay up.
 const INSIDE_BINS: usize = 2000;
@@ -56,7 +57,7 @@ const MIN_FALL_SHARE: f64 = 0.3;
 const MAX_UNDERSHOOT_SHARE: f64 = 0.4;
 
 /// A smaller share of the power is the ripple of an idle card.
-const MIN_LOAD_SHARE: f64 = 0.03;
+pub(super) const MIN_LOAD_SHARE: f64 = 0.03;
 
 /// With this share of its fall left, a kernel's last blocks have finished.
 const DOWN_SHARE: f64 = 0.15;
@@ -67,14 +68,14 @@ const DIP_QUANTILE: f64 = 0.2;
 const UP_SHARE: f64 = 0.2;
 
 /// The template is sized for the shorter kernels and pauses, so that it fits nearly all.
-const SHORT_QUANTILE: f64 = 0.1;
+pub(super) const SHORT_QUANTILE: f64 = 0.1;
 
 /// Where unseen pauses take more of the busy time, the trace does not show the kernels.
 const MAX_HIDDEN_SHARE: f64 = 0.25;
 
 /// An edge may lie this many samples from its place or, for a launch's delay, this share of a short
 /// kernel up to this long.
-const TOLERANCE_SAMPLES: f64 = 1.5;
+pub(super) const TOLERANCE_SAMPLES: f64 = 1.5;
 const TOLERANCE_SHARE: f64 = 0.04;
 const MAX_LAUNCH_TOLERANCE_S: f64 = 0.002;
 
@@ -90,24 +91,64 @@ pub fn identifies_run(edges: usize, offset_s: f64) -> bool {
 
 /// Events with no visible pause between them, as one.
 #[derive(Debug, Clone, Copy)]
-struct Busy {
-    start_s: f64,
-    end_s: f64,
-    room_after_s: f64,
+pub(super) struct Busy {
+    pub start_s: f64,
+    pub end_s: f64,
+    pub room_before_s: f64,
+    pub room_after_s: f64,
 }
 
-fn busy_periods(events: &[Timed<'_>], min_pause_s: f64) -> Vec<Busy> {
+impl Busy {
+    pub fn length_s(&self) -> f64 {
+        self.end_s - self.start_s
+    }
+}
+
+pub(super) fn busy_periods(events: &[Timed<'_>], min_pause_s: f64) -> Vec<Busy> {
     let period = |run: &[Timed<'_>]| Busy {
         start_s: run[0].start_s,
         end_s: run.iter().map(|event| event.end_s).fold(f64::NEG_INFINITY, f64::max),
+        room_before_s: run[0].room_before_s,
         room_after_s: run[run.len() - 1].room_after_s,
     };
     events.chunk_by(|_, next| next.room_before_s < min_pause_s).map(period).collect()
 }
 
+/// Those that are long enough to show in the trace.
+pub(super) fn visible_periods(trace: &Trace<'_>, timeline: &Timeline<'_>) -> Vec<Busy> {
+    let least_s = MIN_SAMPLES * trace.resolution_s;
+    let mut periods = busy_periods(&timeline.events, least_s);
+    periods.retain(|period| period.length_s() >= least_s);
+    periods
+}
+
+/// The length of the shorter kernels and pauses.
+pub(super) fn shortest_s(periods: &[Busy]) -> f64 {
+    quantile(
+        periods.iter().map(|period| period.room_after_s.min(period.length_s())),
+        SHORT_QUANTILE,
+    )
+}
+
+/// The interval on each side of an edge that is compared.
+pub(super) fn side_s(trace: &Trace<'_>, periods: &[Busy]) -> f64 {
+    (shortest_s(periods) / 2.0).min(MAX_SIDE_S.max(2.0 * MIN_SAMPLES * trace.resolution_s))
+}
+
+/// A rise with this long on each side.
+pub(super) fn step(side_s: f64) -> BinaryTemplate {
+    BinaryTemplate {
+        bin_s: side_s / SIDE_BINS as f64,
+        bins: 2 * SIDE_BINS,
+        high: std::iter::once(SIDE_BINS..2 * SIDE_BINS).collect(),
+        origin: SIDE_BINS,
+        min_correlation: MIN_STEP_CORRELATION,
+    }
+}
+
 /// When the power passes `level_w`, upwards if `sign` is 1: the time that leaves the most energy
 /// on the right side of the level, which noise moves far less than it moves a first crossing.
-fn crossing_s(
+pub(super) fn crossing_s(
     trace: &Trace<'_>,
     mut from_s: f64,
     mut to_s: f64,
@@ -133,13 +174,13 @@ fn crossing_s(
 }
 
 #[derive(Debug, Clone, Copy)]
-struct Rise {
+pub(super) struct Rise {
     half_way_s: f64,
     time_constant_s: f64,
     height_w: f64,
 }
 
-fn time_rise(trace: &Trace<'_>, near_s: f64, side_s: f64) -> Result<Option<Rise>> {
+pub(super) fn time_rise(trace: &Trace<'_>, near_s: f64, side_s: f64) -> Result<Option<Rise>> {
     let levels_w = |at_s: f64, side_s: f64| -> Result<(f64, f64)> {
         Ok((
             trace.mean_w(at_s - side_s, at_s - side_s / 4.0)?,
@@ -163,9 +204,9 @@ fn time_rise(trace: &Trace<'_>, near_s: f64, side_s: f64) -> Result<Option<Rise>
 }
 
 /// The time constant, and the time from an edge's start to its half-way point.
-fn lag(trace: &Trace<'_>, rises: &[Rise], side_s: f64) -> Result<(f64, f64)> {
+pub(super) fn lag(trace: &Trace<'_>, rises: &[Rise], side_s: f64) -> Result<(f64, f64)> {
     let time_constant_s = median(rises.iter().map(|rise| rise.time_constant_s));
-    if time_constant_s < MIN_FITTED_LAG_SAMPLES * trace.resolution_s {
+    if rises.is_empty() || time_constant_s < MIN_FITTED_LAG_SAMPLES * trace.resolution_s {
         return Ok((time_constant_s, std::f64::consts::LN_2 * time_constant_s));
     }
     // A slow edge has not reached its top where its height was read, so its shape must tell.
@@ -194,8 +235,9 @@ impl Ends<'_> {
         let (trace, length_s) = (self.trace, period.end_s - period.start_s);
         let (start_s, end_s) = (rise.half_way_s, rise.half_way_s + length_s);
         let slack_s = MAX_DRIFT * length_s + self.tolerance_s + rise.time_constant_s;
-        let reach_s =
-            (0.9 * period.room_after_s).min(self.side_s.max(0.02 * length_s) + 2.0 * slack_s);
+        let reach_s = (0.9 * period.room_after_s)
+            .min(self.side_s.max(0.02 * length_s) + 2.0 * slack_s)
+            .min((0.9 * (trace.end_s - end_s)).max(self.side_s));
         let before_w = trace.bin_means_w(start_s - self.side_s, self.side_s / 4.0, 3)?;
         let idle_before_w = before_w.into_iter().fold(f64::NAN, f64::min);
         let busy_w = trace.mean_w(start_s, end_s)?;
@@ -237,16 +279,27 @@ impl Ends<'_> {
     }
 }
 
+/// By the rises or, where the power does not settle in the pauses, by the dips that those leave.
 pub(super) fn place(search: &Search<'_>) -> Result<Placement, Stop> {
+    let by_rises = place_rises(search).and_then(Placement::if_mostly_found);
+    let dips = Dips::of(search).filter(|dips| match &by_rises {
+        Ok(placement) => dips.are_unsettled(search.trace, placement.time_constant_s),
+        Err(stop) => matches!(stop, Stop::Refused(_)),
+    });
+    match dips.map(|dips| dips.place(search).and_then(Placement::if_mostly_found)) {
+        None | Some(Err(Stop::Refused(_))) => by_rises,
+        Some(by_dips) => by_dips,
+    }
+}
+
+fn place_rises(search: &Search<'_>) -> Result<Placement, Stop> {
     let trace = search.trace;
     let least_s = MIN_SAMPLES * trace.resolution_s;
-    let mut periods = busy_periods(&search.timeline.events, least_s);
-    let longest_s = periods.iter().map(|period| period.end_s - period.start_s).fold(0.0, f64::max);
-    periods.retain(|period| period.end_s - period.start_s >= least_s);
-    let shortest_s = quantile(
-        periods.iter().map(|period| period.room_after_s.min(period.end_s - period.start_s)),
-        SHORT_QUANTILE,
-    );
+    let longest_s = busy_periods(&search.timeline.events, least_s)
+        .iter()
+        .map(Busy::length_s)
+        .fold(0.0, f64::max);
+    let periods = visible_periods(trace, search.timeline);
     let hidden_pauses = search.timeline.events.iter().filter(|event| event.room_before_s < least_s);
     let hidden_s: f64 = hidden_pauses.map(|event| event.room_before_s.max(0.0)).sum();
     if periods.is_empty()
@@ -263,17 +316,8 @@ pub(super) fn place(search: &Search<'_>) -> Result<Placement, Stop> {
         );
         return Err(Refusal::TooBrief { length_s: usual_s.min(longest_s) }.into());
     }
-    let side_s = (shortest_s / 2.0).min(MAX_SIDE_S.max(2.0 * least_s));
-    let bin_s = side_s / SIDE_BINS as f64;
-    let high = std::iter::once(SIDE_BINS..2 * SIDE_BINS).collect();
-    let template = BinaryTemplate {
-        bin_s,
-        bins: 2 * SIDE_BINS,
-        high,
-        origin: SIDE_BINS,
-        min_correlation: MIN_STEP_CORRELATION,
-    };
-    let candidates = scan(search, &template, periods.len())?;
+    let side_s = side_s(trace, &periods);
+    let candidates = scan(search, &step(side_s), periods.len())?;
     let mut rises = Vec::new();
     for peak in &candidates.upright {
         rises.extend(time_rise(trace, peak.time_s, side_s)?);
@@ -283,7 +327,7 @@ pub(super) fn place(search: &Search<'_>) -> Result<Placement, Stop> {
 
     let starts_s: Vec<f64> = periods.iter().map(|period| period.start_s).collect();
     let tolerance_s = (TOLERANCE_SAMPLES * trace.resolution_s)
-        .max((TOLERANCE_SHARE * shortest_s).min(MAX_LAUNCH_TOLERANCE_S));
+        .max((TOLERANCE_SHARE * shortest_s(&periods)).min(MAX_LAUNCH_TOLERANCE_S));
     let half_ways_s: Vec<f64> = rises.iter().map(|rise| rise.half_way_s).collect();
     let matcher = Matcher {
         landmarks_s: &starts_s,
@@ -292,12 +336,15 @@ pub(super) fn place(search: &Search<'_>) -> Result<Placement, Stop> {
         tolerance_s,
         rough_offset_s: search.rough_offset_s,
     };
+    let is_telling = search.extents().are_telling();
     let ends = Ends { trace, side_s, tolerance_s };
     let fit = matcher.best(&search.near_miss, |fit: &Fit| {
         let (first_target_s, first_trace_s) = matcher.times_s(fit)[0];
         let offset_s = seconds_between(search.timeline.origin_ns, trace.origin_ns) + first_trace_s
             - first_target_s;
-        let identified = identifies_run(fit.pairs.len(), offset_s);
+        // The offset between any two runs is small if both count from zero.
+        let identified =
+            identifies_run(fit.pairs.len(), if is_telling { offset_s } else { f64::INFINITY });
         let mut verdicts = Vec::new();
         for (period, rise) in spread(fit.pairs.len(), JUDGED_ENDS).map(|pair| fit.pairs[pair]) {
             verdicts.extend(ends.agree(periods[period], rises[rise], identified)?);

@@ -3,10 +3,15 @@
 //! A *landmark* is what is sought: a marker or, without markers, the start of a busy period.
 //! `scan` lists everything in the trace that looks like one, `matching` finds the one way in
 //! which the target's timestamps fit that list, `markers` and `edges` time each landmark finely,
-//! and `clock` fits the map between the two clocks.
+//! and `clock` fits the map between the two clocks. `dips` does so where pauses are very short.
+//!
+//! Where the clocks may be one (`zones`), `timestamps` keeps the events' own times as far as the
+//! trace's `bounds` allow.
 
 mod attempts;
+mod bounds;
 mod clock;
+mod dips;
 mod edges;
 pub mod evidence;
 mod lag;
@@ -20,12 +25,16 @@ mod synced;
 mod template;
 #[cfg(test)]
 mod tests;
+mod timestamps;
+mod zones;
 
 pub use clock::{ClockMap, MAX_DRIFT};
 pub use edges::identifies_run;
 pub use markers::MIN_SAMPLES_PER_CHIP;
 pub use refusal::Refusal;
 pub use response::response;
+pub use timestamps::ASSUMED_CLOCK_S;
+pub use zones::Extents;
 
 use std::cell::RefCell;
 
@@ -56,7 +65,7 @@ pub enum AlignOn {
     Markers,
     /// The kernels' own on and off pattern.
     Edges,
-    /// Nothing: a built-in sensor's readings have the target's own timestamps.
+    /// Nothing: the events and the power have one clock, but for a time zone.
     Clock,
 }
 
@@ -87,6 +96,8 @@ pub struct Timeline<'a> {
     resumes: Vec<&'a Event>,
     /// Where the events are taken to be on the power's own clock, the standard error of that.
     pub assumed_clock_s: Option<f64>,
+    /// Whether timestamps that agree with the power's are evidence beside the edges.
+    pub weighs_timestamps: bool,
 }
 
 impl<'a> Timeline<'a> {
@@ -110,7 +121,7 @@ impl<'a> Timeline<'a> {
             timed.push(Timed { event, start_s, end_s, room_before_s, room_after_s: f64::INFINITY });
             busy_until_s = busy_until_s.max(end_s);
         }
-        Self { origin_ns, events: timed, resumes, assumed_clock_s: None }
+        Self { origin_ns, events: timed, resumes, assumed_clock_s: None, weighs_timestamps: false }
     }
 
     /// An event that lies within others, and so has no idle time that is surely its own.
@@ -159,6 +170,14 @@ impl Placement {
         self.detections.iter().filter(|(_, detection)| *detection == Detection::Missed).count()
     }
 
+    fn if_mostly_found(self) -> Result<Self, Stop> {
+        let (found, missed) = (self.found(), self.missed());
+        if (found as f64) < MIN_FOUND_SHARE * (found + missed) as f64 {
+            return Err(Refusal::NoMatch { found, expected: self.detections.len() }.into());
+        }
+        Ok(self)
+    }
+
     /// Whether the trace bears out the clock around this time. It does not where the nearest
     /// recorded landmark on either side was sought in vain: a clock may have stepped in between.
     pub fn confirms(&self, target_s: f64) -> bool {
@@ -200,19 +219,30 @@ impl From<Error> for Stop {
 }
 
 impl Search<'_> {
+    fn extents(&self) -> Extents {
+        let Self { trace, timeline, .. } = self;
+        let start_s = timeline.events.first().map_or(0.0, |timed| timed.start_s);
+        let end_s = timeline.events.iter().map(|timed| timed.end_s).fold(start_s, f64::max);
+        let in_ns = |origin_ns: i64, times_s: [f64; 2]| {
+            times_s.map(|time_s| origin_ns.saturating_add(to_ns(time_s)))
+        };
+        Extents {
+            recorded_ns: in_ns(trace.origin_ns, [trace.start_s, trace.end_s]),
+            events_ns: in_ns(timeline.origin_ns, [start_s, end_s]),
+        }
+    }
+
     fn run(&self, on: AlignOn) -> Result<Placement, Stop> {
+        // After a loss of unknown length, a span's times are only the host's estimate.
+        let has_own_times = self.timeline.weighs_timestamps && self.rough_offset_s.is_none();
         let placement = match on {
             AlignOn::Markers => markers::place(self),
+            AlignOn::Edges if has_own_times => timestamps::weigh(self),
             AlignOn::Edges => edges::place(self),
-            AlignOn::Clock => synced::place(self).map_err(Stop::Failed),
+            AlignOn::Clock => synced::place(self).map_or_else(|| timestamps::take(self), Ok),
         };
         self.trace.release();
-        let placement = placement?;
-        let (found, missed) = (placement.found(), placement.missed());
-        if (found as f64) < MIN_FOUND_SHARE * (found + missed) as f64 {
-            return Err(Refusal::NoMatch { found, expected: placement.detections.len() }.into());
-        }
-        Ok(placement)
+        placement?.if_mostly_found()
     }
 }
 
@@ -264,12 +294,13 @@ impl<'a> Alignment<'a> {
             control,
         };
         let first = search(longest, None);
+        let is_overlapping = first.extents().plain_shift_ns().is_some();
         let main = match (first.run(on), first.near_miss.into_inner()) {
             (Ok(placement), _) => placement,
             (Err(Stop::Failed(error)), _) => return Err(error.into()),
             (Err(Stop::Refused(refusal)), nearest) => {
                 let trace = traces.swap_remove(longest);
-                let error = refusal.explain(&trace, on)?;
+                let error = refusal.explain(&trace, on, is_overlapping)?;
                 let placement = nearest.placement(&trace);
                 let near_miss =
                     placement.map(|it| Self { spans: vec![(trace, Some(it))], longest: 0 });

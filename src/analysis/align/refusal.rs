@@ -34,6 +34,8 @@ pub enum Refusal {
     Drift {
         drift_ppm: f64,
     },
+    /// The timestamps were to be used, and no one zone puts the events in the recording.
+    Apart,
 }
 
 /// Whether the trace varies no more than its noise from sample to sample explains.
@@ -56,7 +58,13 @@ fn is_flat(trace: &Trace<'_>) -> Result<bool> {
 }
 
 impl Refusal {
-    pub(super) fn explain(self, trace: &Trace<'_>, on: AlignOn) -> Result<Error> {
+    /// `is_overlapping` is whether the events' own times lie in the recording.
+    pub(super) fn explain(
+        self,
+        trace: &Trace<'_>,
+        on: AlignOn,
+        is_overlapping: bool,
+    ) -> Result<Error> {
         let power = &trace.power.address;
         let landmarks = match on {
             AlignOn::Markers => "markers",
@@ -85,6 +93,11 @@ impl Refusal {
                     remedy.to_owned(),
                 )
             }
+            Self::Apart => (
+                format!("the events' times are not those of {power}, in any one time zone"),
+                "import it with --timezone if its dates are local, or align on markers or edges"
+                    .to_owned(),
+            ),
             _ if is_flat(trace)? => (
                 format!("{power} is flat: no {landmarks} stand out from its noise"),
                 "check that the probes are switched on and on the card's wires, and that the \
@@ -144,6 +157,11 @@ impl Refusal {
             Some(_) => "the card's own sensor needs slow markers, with chips of four of its \
                         updates and no other work on the card; --align clock does without them"
                 .to_owned(),
+            None if is_overlapping && on != AlignOn::Clock => {
+                format!(
+                    "{remedy}; if the two share a clock, --align clock uses their times as they are"
+                )
+            }
             None => remedy,
         };
         Ok(ErrorKind::Alignment.error(cause, remedy))

@@ -1,19 +1,11 @@
 //! Alignment by timestamps alone, for a sensor that the target itself read.
 
 use super::{ClockMap, Placement, Search};
-use crate::signal::{ClockSyncs, Error, Result, seconds_between, to_ns};
+use crate::signal::{ClockSyncs, seconds_between, to_ns};
 
-pub(super) fn place(Search { trace, timeline, .. }: &Search<'_>) -> Result<Placement> {
-    let syncs =
-        trace.syncs().or(timeline.assumed_clock_s.map(|_| ClockSyncs(&[]))).ok_or_else(|| {
-            Error::input(
-                format!(
-                    "{} has a clock of its own, which is not synchronised with the target's",
-                    trace.power.address
-                ),
-                "align on markers or edges",
-            )
-        })?;
+/// `None` for a power that has a clock of its own.
+pub(super) fn place(Search { trace, timeline, .. }: &Search<'_>) -> Option<Placement> {
+    let syncs = trace.syncs().or(timeline.assumed_clock_s.map(|_| ClockSyncs(&[])))?;
     let point = |target_s: f64| {
         let host_ns = syncs.to_host_ns(timeline.origin_ns.saturating_add(to_ns(target_s)));
         (target_s, seconds_between(trace.origin_ns, host_ns))
@@ -27,5 +19,5 @@ pub(super) fn place(Search { trace, timeline, .. }: &Search<'_>) -> Result<Place
         (trace.resolution_s / if trace.is_corrected() { 4.0 } else { 3_f64.sqrt() })
             .hypot(timeline.assumed_clock_s.unwrap_or(0.0)),
     );
-    Ok(Placement { clock, time_constant_s: 0.0, detections: Vec::new() })
+    Some(Placement { clock, time_constant_s: 0.0, detections: Vec::new() })
 }

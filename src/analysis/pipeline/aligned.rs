@@ -1,11 +1,13 @@
 //! The analysis of powers that are aligned with the events: by markers, by edges or by the clock.
 
+use std::collections::HashSet;
+
 use super::analyze::{Clock, Found, Job, Markers};
 use super::layers::Layers;
 use crate::analysis::align::evidence::Evidence;
 use crate::analysis::align::{
-    AlignOn, Alignment, Detection, MAX_HOST_DRIFT, MIN_SAMPLES_PER_CHIP, Timed, Timeline,
-    identifies_run,
+    ASSUMED_CLOCK_S, AlignOn, Alignment, Detection, MAX_DRIFT, MAX_HOST_DRIFT,
+    MIN_SAMPLES_PER_CHIP, Timed, Timeline, identifies_run,
 };
 use crate::analysis::coverage::warn_of_half_rails;
 use crate::analysis::energy::{self, Budget, ChannelLevel, PowerSource};
@@ -13,6 +15,7 @@ use crate::analysis::power::{Power, Rail, check_polarity, warn_of_range};
 use crate::analysis::quantisation;
 use crate::analysis::trace::Trace;
 use crate::calibration::Drifts;
+use crate::signal::numbers::quantity;
 use crate::signal::{
     ClockSync, Code, Diagnostics, Error, ErrorKind, Event, MARKER, Result, Source, Summary,
     seconds_between,
@@ -77,6 +80,63 @@ fn markers(
     }
 }
 
+pub(super) fn warn_of_zone(zone_ns: i64, address: &str, diagnostics: &mut Diagnostics) {
+    if zone_ns != 0 {
+        let hours = seconds_between(0, zone_ns) / 3600.0;
+        diagnostics.add(
+            Code::Assumed,
+            format!(
+                "the times of {address} are taken to be in a zone {hours:+} h from the events'; \
+                 `import --timezone` states it"
+            ),
+        );
+    }
+}
+
+/// Of what an alignment by the timestamps takes on trust.
+fn warn_of_timestamps(alignment: &Alignment<'_>, diagnostics: &mut Diagnostics) {
+    let (trace, placement) = alignment.main();
+    let (Some(stamped), address) = (placement.clock.stamped, &trace.power.address) else { return };
+    warn_of_zone(stamped.zone_ns, address, diagnostics);
+    if placement.found() == 0 {
+        let u95 = quantity(1.96 * placement.clock.stderr_s(0.0), "s");
+        diagnostics.add(
+            Code::ClockAssumed,
+            format!(
+                "the events are taken to be on the clock of {address} to within {u95}, which the \
+                 trace does not confirm"
+            ),
+        );
+    } else if !stamped.is_telling && !identifies_run(placement.found(), f64::INFINITY) {
+        diagnostics.add(
+            Code::WeakMatch,
+            "both clocks count from zero and the events are few, so only the work inside them \
+             shows that they are this trace's",
+        );
+    }
+}
+
+/// The slack of a clock moves no energy out of a call, but it does out of the events within one.
+fn allow_for_inner_events(alignment: &mut Alignment<'_>, layers: &Layers) {
+    let ends_ns = |event: &Event| [event.start_ns, event.end_ns];
+    let outer_ns = HashSet::<i64>::from_iter(layers.top.iter().flat_map(ends_ns));
+    if layers
+        .regions
+        .iter()
+        .chain(&layers.traced)
+        .flat_map(ends_ns)
+        .all(|it| outer_ns.contains(&it))
+    {
+        return;
+    }
+    for placement in alignment.spans.iter_mut().filter_map(|span| span.1.as_mut()) {
+        let Some(stamped) = placement.clock.stamped else { continue };
+        let most_s = if stamped.is_moved { f64::INFINITY } else { ASSUMED_CLOCK_S };
+        let stderr_s = (placement.clock.slack_s / 3_f64.sqrt()).min(most_s);
+        placement.clock = placement.clock.clone().widened(stderr_s);
+    }
+}
+
 fn clock(
     syncs: &[ClockSync],
     alignment: &Alignment<'_>,
@@ -105,15 +165,21 @@ fn clock(
              events are this trace's",
         );
     }
+    // Timestamps show of the drift only that it kept the work inside the events.
+    let slack_s = main.clock.slack_s;
+    let stamped_drift = main
+        .clock
+        .stamped
+        .map(|_| (slack_s.hypot(main.clock.stderr_s(middle_s)) / middle_s).min(MAX_DRIFT));
     Clock {
         aligned_on: on,
         points,
         offset_s,
-        offset_u95_s: (1.96 * first.stderr_s(0.0)).hypot(origin_s),
+        offset_u95_s: (1.96 * first.stderr_s(0.0)).hypot(origin_s).hypot(first.slack_s),
         drift_ppm: main.clock.drift().map(|drift| drift * 1e6),
-        drift_u95_ppm: main.clock.drift_u95().map(|u95| u95 * 1e6),
+        drift_u95_ppm: stamped_drift.or(main.clock.drift_u95()).map(|u95| u95 * 1e6),
         wander_s: main.clock.wander_range_s(),
-        u95_s: 1.96 * alignment.span_at(middle_s).1.clock.stderr_s(middle_s),
+        u95_s: (1.96 * alignment.span_at(middle_s).1.clock.stderr_s(middle_s)).hypot(slack_s),
         residual_s: main.clock.observed_scatter_s(),
         time_constant_s: main.time_constant_s,
         tie_error_s: syncs
@@ -223,6 +289,7 @@ impl Job<'_> {
         let layers = Layers::new(capture, events, &uuids, self.choices.device, resolution_s)?;
         let mut timeline = Timeline::new(&layers.top);
         timeline.assumed_clock_s = assumed_clock_s;
+        timeline.weighs_timestamps = self.choices.align.is_none();
         if timeline.events.is_empty() {
             return Err(Error::input(
                 "no kernel was traced on the measured card",
@@ -233,7 +300,7 @@ impl Job<'_> {
         let on = asked.unwrap_or_else(|| usual_alignment(capture, &powers[0], &timeline));
         let (mut alignments, mut budget) = (Vec::new(), None);
         for (power, (summaries, traces)) in powers.iter().zip(measured) {
-            let alignment = match Alignment::new(traces, &timeline, on, diagnostics, control) {
+            let mut alignment = match Alignment::new(traces, &timeline, on, diagnostics, control) {
                 Ok(alignment) => alignment,
                 Err(unaligned) => {
                     if let Some(evidence) =
@@ -244,14 +311,22 @@ impl Job<'_> {
                     return Err(unaligned.error);
                 }
             };
+            warn_of_timestamps(&alignment, diagnostics);
+            allow_for_inner_events(&mut alignment, &layers);
             // A sensor has the target's own clock, whatever drift a few slow markers seem to show.
-            let is_host_clock = sensor_of(&powers[0]).is_some() || assumed_clock_s.is_some();
-            let drift =
-                is_host_clock.then_some(MAX_HOST_DRIFT).or(alignment.main().1.clock.drift());
+            let clock = &alignment.main().1.clock;
+            let drift = if sensor_of(&powers[0]).is_some() || assumed_clock_s.is_some() {
+                Some(MAX_HOST_DRIFT)
+            } else if clock.stamped.is_some() {
+                clock.drift().map(|drift| drift.abs().max(MAX_HOST_DRIFT))
+            } else {
+                clock.drift()
+            };
             let budget = budget.get_or_insert_with(|| Budget::new(drift));
             add_to_budget(budget, capture, power, summaries, diagnostics)?;
             alignments.push(alignment);
         }
+        let on = alignments[0].main().1.clock.stamped.map_or(on, |_| AlignOn::Clock);
         if let Some(evidence) = evidence {
             let inner = layers.regions.iter().chain(&layers.traced);
             evidence.show_alignments(contents, &alignments, &timeline, inner, on, control)?;

@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::aligned::warn_of_zone;
 use super::circuit::chosen_circuit;
 use super::layers::{Layers, calls_of_regions};
 use super::states::add_states;
 use super::{corrected, default_power};
 use crate::analysis::align::evidence::{Evidence, StreamSync};
-use crate::analysis::align::{AlignOn, Timeline};
+use crate::analysis::align::{ASSUMED_CLOCK_S, AlignOn, Extents, Timeline};
 use crate::analysis::certify::CorrectedSensor;
 use crate::analysis::certify::certified::Certified;
 use crate::analysis::coverage::{Coverage, warn_of_sensor_mismatch};
@@ -21,15 +22,12 @@ use crate::analysis::sensors::Series;
 use crate::calibration::Circuit;
 use crate::signal::{
     ClockSyncs, Code, Control, Diagnostics, Error, ErrorKind, Event, KERNEL, MARKER, REGION,
-    Reading, Result, Source, TRACED, to_ns,
+    Reading, Result, Source, TRACED, seconds_between, to_ns,
 };
 use crate::store::{Capture, Inputs};
 
 /// The name of the one call of a capture that has none of its own.
 pub const RECORDING: &str = "recording";
-
-/// Two programs' timestamps of one moment have been seen 50 ms apart, on one machine.
-const ASSUMED_CLOCK_S: f64 = 0.05;
 
 /// Keeps a whole recording inside its samples, whatever the rounding of its times.
 const ROUNDING_NS: i64 = 2;
@@ -45,8 +43,8 @@ pub struct Analyze {
     /// The power's address; by default `power`, the sum of the card's rails, or in a capture
     /// with no instrument the sum of the job's cards by their own sensors.
     pub power: Option<String>,
-    /// By default markers where there are any, and otherwise the clock for a built-in sensor and
-    /// edges for an instrument.
+    /// By default markers where there are any, and otherwise the clock for a built-in sensor. For
+    /// any other power it is the edges, or timestamps that already agree.
     pub align: Option<AlignOn>,
     /// Whether to leave out the calls that ran before the power had settled.
     pub settled_only: bool,
@@ -132,7 +130,7 @@ pub struct Markers {
 pub struct Clock {
     /// What the alignment rests on.
     pub aligned_on: AlignOn,
-    /// The number of markers or edges found.
+    /// The number of markers or edges found, or of events whose work confirms their timestamps.
     pub points: usize,
     /// The power stream's time minus the target's, at the first event.
     pub offset_s: f64,
@@ -267,6 +265,12 @@ pub(super) struct Found {
     pub notes: UncertaintyNotes,
 }
 
+/// What to add to the events' times to put them in the `whole` recording, if that is plain.
+fn zone_of(whole: &Event, events: &[Event]) -> Option<i64> {
+    let events_ns = [events.first()?.start_ns, events.iter().map(|event| event.end_ns).max()?];
+    Extents { recorded_ns: [whole.start_ns, whole.end_ns], events_ns }.plain_shift_ns()
+}
+
 impl<'a> Job<'a> {
     pub fn new(
         capture: &'a Capture,
@@ -324,7 +328,7 @@ impl<'a> Job<'a> {
     /// Events are sought in the power where that can be done, and otherwise taken to be on its clock.
     fn find(
         &self,
-        events: Vec<Event>,
+        mut events: Vec<Event>,
         mut evidence: Option<&mut Evidence>,
         diagnostics: &mut Diagnostics,
     ) -> Result<Found> {
@@ -350,12 +354,16 @@ impl<'a> Job<'a> {
         // An idle card among several has no edges to be found by.
         let is_sum_of_logs = is_log && powers.len() > 1 && !has(MARKER);
         let asks_for_clock = choices.align == Some(AlignOn::Clock);
-        if has_calls && !is_counter && (syncs.is_some() || !(is_sum_of_logs || asks_for_clock)) {
+        let wants_integral = is_sum_of_logs || (is_log && asks_for_clock);
+        if has_calls && !is_counter && (syncs.is_some() || !wants_integral) {
             return self.of_aligned(&powers, events, None, evidence, diagnostics);
         }
         let whole = self.whole(&powers, is_log)?;
-        let is_inside =
-            events.iter().any(|it| whole.start_ns < it.end_ns && it.start_ns < whole.end_ns);
+        // A zone is taken with no word from the trace only where that cannot be had, or is not wanted.
+        let zone_ns = zone_of(&whole, &events).filter(|&zone_ns| {
+            zone_ns == 0 || (syncs.is_none() && (asks_for_clock || is_counter || is_sum_of_logs))
+        });
+        let is_inside = zone_ns.is_some();
         let can_assume = may_use_clock && is_inside;
         if is_counter && !(is_log && (is_inside || events.is_empty())) {
             return Err(Error::input(
@@ -377,7 +385,7 @@ impl<'a> Job<'a> {
             let found = self.of_aligned(&powers, sought, None, evidence.as_deref_mut(), &mut own);
             let is_unsure = found.as_ref().map_or_else(
                 |error| error.kind == ErrorKind::Alignment,
-                |_| own.has(Code::WeakMatch),
+                |found| found.clock.aligned_on == AlignOn::Edges && own.has(Code::WeakMatch),
             );
             if !(is_unsure && can_assume) {
                 *diagnostics = own;
@@ -385,7 +393,16 @@ impl<'a> Job<'a> {
             }
             evidence.iter_mut().for_each(|evidence| **evidence = Evidence::default());
         }
-        self.on_own_clock(&powers, &whole, is_log, events, evidence, diagnostics)
+        let zone_ns = zone_ns.unwrap_or(0);
+        warn_of_zone(zone_ns, &powers[0].address, diagnostics);
+        for event in &mut events {
+            event.start_ns = event.start_ns.saturating_add(zone_ns);
+            event.end_ns = event.end_ns.saturating_add(zone_ns);
+        }
+        let mut found =
+            self.on_own_clock(&powers, &whole, is_log, events, evidence, diagnostics)?;
+        found.clock.offset_s += seconds_between(0, zone_ns);
+        Ok(found)
     }
 
     /// Where there are no calls, the whole recording is one, and any regions lie within it.
