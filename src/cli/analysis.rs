@@ -27,7 +27,8 @@ fn details(analysis: &Analysis) -> Vec<String> {
         facts.chunks(FACTS_PER_LINE).zip(["aligned"].into_iter().chain(std::iter::repeat("")));
     let alignment = facts.map(|(facts, label)| format!("{label:8} {}", facts.join("; ")));
     let idle = format!("idle     {}", if levels.is_empty() { "not recorded" } else { &levels });
-    gpu.into_iter().chain(alignment).chain([idle]).collect()
+    let response = analysis.idle.response_in_words().map(|words| format!("response {words}"));
+    gpu.into_iter().chain(alignment).chain([idle]).chain(response).collect()
 }
 
 fn analysis_text(analysis: &Analysis, verbose: bool) -> String {

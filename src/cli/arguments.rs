@@ -272,9 +272,8 @@ pub enum Command {
         /// Also give each energy over this kernel's
         #[arg(long, value_name = "NAME")]
         against: Option<String>,
-        /// Leave out the calls that ran before the power had settled
-        #[arg(long)]
-        settled_only: bool,
+        #[command(flatten)]
+        calls: Calls,
     },
     /// Make a dataset that anyone can read, or a trace for Perfetto
     Export(Export),
@@ -323,6 +322,22 @@ pub enum Command {
     },
 }
 
+#[derive(Debug, Clone, Copy, Args)]
+pub struct Calls {
+    /// Also count the calls that ran before the power had settled, or throttled among free ones
+    #[arg(long, overrides_with = "settled_only")]
+    all_calls: bool,
+    /// Leave those calls out, as is the default
+    #[arg(long, overrides_with = "all_calls")]
+    settled_only: bool,
+}
+
+impl Calls {
+    pub fn are_settled(self) -> bool {
+        self.settled_only || !self.all_calls
+    }
+}
+
 #[derive(Debug, Args)]
 pub struct Analyzed {
     /// The capture
@@ -351,18 +366,18 @@ pub struct Analysing {
 }
 
 impl Analysing {
-    pub fn request(&self, capture: PathBuf, settled_only: bool) -> jobs::Analyze {
+    pub fn request(&self, capture: PathBuf, calls: Calls) -> jobs::Analyze {
         let mut request = jobs::Analyze::new(capture);
         (request.circuit, request.power) = (self.circuit.clone(), self.power.clone());
-        (request.align, request.settled_only) = (self.align, settled_only);
+        (request.align, request.settled_only) = (self.align, calls.are_settled());
         (request.device, request.certificates) = (self.device, self.certificates.clone());
         request
     }
 }
 
 impl Analyzed {
-    pub fn request(self, settled_only: bool) -> jobs::Analyze {
-        self.analysing.request(self.capture, settled_only)
+    pub fn request(self, calls: Calls) -> jobs::Analyze {
+        self.analysing.request(self.capture, calls)
     }
 }
 
@@ -507,9 +522,8 @@ pub struct Results {
     /// Also write a row per call to this file
     #[arg(long, value_name = "FILE")]
     pub calls_csv: Option<PathBuf>,
-    /// Leave out the calls that ran before the power had settled
-    #[arg(long)]
-    pub settled_only: bool,
+    #[command(flatten)]
+    pub calls: Calls,
     /// Replace outputs that exist
     #[arg(long)]
     pub force: bool,

@@ -94,19 +94,19 @@ fn execute(command: Command, json: bool, progress: &ProgressBar) -> Result<Print
             let mut request = jobs::Demo::new(out);
             request.real_time = real_time;
             (request.bench, request.seed, request.ideal_probes) = (bench, seed, ideal_probes);
-            (request.force, request.settled_only) = (results.force, results.settled_only);
+            (request.force, request.settled_only) = (results.force, results.calls.are_settled());
             render(&results.around(|| jobs::demo(&request, control))?, json)
         }
         Command::Run { plan, bench, out, certificates, real_time, resume, results } => {
             let mut request = jobs::Run::new(plan, bench, out);
             (request.certificates, request.resume) = (certificates, resume);
             (request.agent, request.real_time) = (std::env::current_exe().ok(), real_time);
-            (request.force, request.settled_only) = (results.force, results.settled_only);
+            (request.force, request.settled_only) = (results.force, results.calls.are_settled());
             render(&results.around(|| jobs::run(&request, control))?, json)
         }
         Command::Analyze { source, more, results } if !more.is_empty() => {
             let captures = [source.capture].into_iter().chain(more);
-            let requests = captures.map(|it| source.analysing.request(it, results.settled_only));
+            let requests = captures.map(|it| source.analysing.request(it, results.calls));
             let all = jobs::analyze_all(&Vec::from_iter(requests), control)?;
             Printed { status: (all.failed > 0).into(), ..render(&all, json) }
         }
@@ -122,11 +122,11 @@ fn execute(command: Command, json: bool, progress: &ProgressBar) -> Result<Print
             Printed { output, ..Printed::default() }
         }
         Command::Analyze { source, results, .. } => render(
-            &results.around(|| jobs::analyze(&source.request(results.settled_only), control))?,
+            &results.around(|| jobs::analyze(&source.request(results.calls), control))?,
             json,
         ),
-        Command::Budget { source, kernel, call, against, settled_only } => {
-            let mut request = jobs::Budget::new(source.request(settled_only));
+        Command::Budget { source, kernel, call, against, calls } => {
+            let mut request = jobs::Budget::new(source.request(calls));
             (request.kernel, request.call, request.against) = (kernel, call, against);
             render(&jobs::budget(&request, control)?, json)
         }

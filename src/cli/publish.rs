@@ -10,7 +10,7 @@ use wattbench::jobs::{
 };
 
 use super::Show;
-use super::arguments::{Analysing, Analyzed};
+use super::arguments::{Analysing, Analyzed, Calls};
 use super::layout::{SIMULATED, printable, quantity, table};
 
 /// A traced program may have thousands of names.
@@ -39,9 +39,8 @@ pub struct Publishing {
     /// What gave an imported column in watts [default: meter, with a warning]
     #[arg(long, value_name = "SOURCE")]
     measured_by: Option<EnergySource>,
-    /// Leave out the calls that ran before the power had settled
-    #[arg(long)]
-    settled_only: bool,
+    #[command(flatten)]
+    calls: Calls,
     /// Replace the output if it exists
     #[arg(long)]
     force: bool,
@@ -91,7 +90,7 @@ impl Export {
         let (mut request, it) =
             (jobs::Export::new(self.captures, self.out.unwrap_or_default()), self.publishing);
         (request.format, request.csv) = (self.format, self.csv);
-        request.analyze = self.analysing.request(PathBuf::new(), it.settled_only);
+        request.analyze = self.analysing.request(PathBuf::new(), it.calls);
         (request.force, request.anonymize, request.measured_by) =
             (it.force, it.anonymize, it.measured_by);
         request.include_free_text = it.include_free_text;
@@ -120,7 +119,7 @@ pub struct Report {
 impl Report {
     pub fn execute(self, control: &Control) -> Result<Reported> {
         let (mut request, it) = (jobs::Report::new("", self.out), self.publishing);
-        (request.analyze, request.model) = (self.source.request(it.settled_only), self.model);
+        (request.analyze, request.model) = (self.source.request(it.calls), self.model);
         (request.force, request.anonymize, request.measured_by) =
             (it.force, it.anonymize, it.measured_by);
         request.include_free_text = it.include_free_text;
@@ -158,9 +157,8 @@ pub struct Compare {
     /// Take the meters and sensors for the same in all runs, whatever the captures record
     #[arg(long, conflicts_with = "independent")]
     same_devices: bool,
-    /// Leave out the calls that ran before the power had settled
-    #[arg(long)]
-    settled_only: bool,
+    #[command(flatten)]
+    calls: Calls,
     #[command(flatten)]
     analysing: Analysing,
 }
@@ -177,7 +175,7 @@ impl Compare {
         let mut request = jobs::Compare::default();
         let side = |one: Option<PathBuf>, several: Vec<PathBuf>| {
             let mut runs = one.into_iter().chain(several);
-            let first = self.analysing.request(runs.next().unwrap_or_default(), self.settled_only);
+            let first = self.analysing.request(runs.next().unwrap_or_default(), self.calls);
             (first, runs.collect())
         };
         (request.before, request.more_before) = side(self.before, self.befores);

@@ -79,7 +79,7 @@ pub use crate::analysis::circuit::{NominalError, RailResidual};
 pub use crate::analysis::coverage::{Coverage, Scope};
 pub use crate::analysis::describe::{ChannelInfo, StreamInfo};
 pub use crate::analysis::energy::{
-    BudgetLine, BudgetTable, Figures, Flag, IdlePower, Kernel, Layer, LeftOut, LeftOutCounts,
+    BudgetLine, BudgetTable, Figures, Flag, IdlePower, Kernel, Layer, LeftOut, LeftOutCounts, ResponseMode,
     Method, PerUnit, RailShare, Ratio, Region, UncertaintyNotes,
 };
 pub use crate::analysis::sensors::parts::{Part, PartEnergy};

@@ -52,7 +52,7 @@ impl Run {
             bench: bench.into(),
             out: out.into(),
             force: false,
-            settled_only: false,
+            settled_only: true,
             agent: None,
             real_time: false,
             certificates: Vec::new(),
@@ -98,7 +98,7 @@ impl Demo {
             bench: "virtual".into(),
             seed: None,
             ideal_probes: false,
-            settled_only: false,
+            settled_only: true,
             real_time: false,
         }
     }

@@ -163,7 +163,7 @@ impl Study {
         let request = Analyze {
             power: choices.power.clone(),
             align: choices.align,
-            settled_only: choices.settled_only,
+            settled_only: !choices.all_calls,
             device: choices.device,
             ..Analyze::default()
         };

@@ -92,7 +92,7 @@ codes! {
     AssumedAccuracy: Note, "State the limit of error with `import --accuracy`, or calibrate.";
     UncheckedLimits: Note, "Calibrate, or check the limits against a datasheet.";
     Unconfirmed: Warning, "Lengthen the markers' chips, or the pauses around the calls.";
-    Unsettled: Warning, "Warm the card up first, or use `--settled-only`.";
+    Unsettled: Warning, "Warm the card up first. `--all-calls` counts such calls too.";
     Overlapping: Warning, "Synchronize between the events, so that each has its own time.";
     Concurrent: Note, "Run them one at a time to know what each costs alone.";
     TooBrief: Warning, "Make it last longer, run it in bursts, or use a faster instrument.";

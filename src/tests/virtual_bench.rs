@@ -129,7 +129,7 @@ fn the_modern_cards_boost_delay_and_ready_state_show() {
         );
     }
     let request =
-        Analyze { settled_only: true, ..Analyze::new(outcome.folder.path().join("capture")) };
+        Analyze::new(outcome.folder.path().join("capture"));
     let settled = Outcome { analysis: analyze(&request, &Control::default()).unwrap(), ..outcome };
     let peak_w = settled
         .analysis

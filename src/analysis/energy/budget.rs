@@ -102,14 +102,14 @@ pub(super) struct Source {
     pub is_checked: bool,
 }
 
-/// Those of every figure: first the three that its calls give, then the systematic ones.
+/// Those of every figure: first those that its calls give, then the systematic ones.
 #[derive(Debug, Clone)]
 pub(super) struct Sources {
     pub known: Vec<Source>,
     pub unknown: Vec<String>,
 }
 
-pub(super) const OF_CALLS: [Term; 3] = [Term::Repeatability, Term::IdleLevel, Term::Alignment];
+pub(super) const OF_CALLS: [Term; 6] = [Term::Repeatability, Term::IdleLevel, Term::Alignment, Term::Response, Term::SlowNoise, Term::Launch];
 
 #[derive(Debug)]
 enum Change {

@@ -117,16 +117,22 @@ pub fn settled_energy_j(integral: &Integral, placement: &Placement) -> impl Iter
 }
 
 /// What each of a stream's [`Measured::shared`] is. A call has only as many as it needs.
-pub const SHARED_TERMS: [Term; FIRST_SLOW + 2] = {
-    let mut terms = [Term::Alignment; FIRST_SLOW + 2];
-    (terms[0], terms[FIRST_SLOW], terms[FIRST_SLOW + 1]) =
-        (Term::IdleLevel, Term::IdleLevel, Term::IdleLevel);
+pub const SHARED_TERMS: [Term; LAUNCH + 1] = {
+    let mut terms = [Term::Alignment; LAUNCH + 1];
+    let mut slot = FIRST_RESPONSE;
+    while slot < LAUNCH {
+        terms[slot] = if slot < FIRST_SLOW { Term::Response } else { Term::SlowNoise };
+        slot += 1;
+    }
+    (terms[0], terms[LAUNCH]) = (Term::IdleLevel, Term::Launch);
     terms
 };
 
-/// Where the errors of the response begin among those, and where the slow noise's do.
-const FIRST_RESPONSE: usize = 5;
+/// Where the errors of the response begin among those, where the slow noise's do, and where the
+/// launch's is.
+pub const FIRST_RESPONSE: usize = 5;
 const FIRST_SLOW: usize = FIRST_RESPONSE + ERRORS;
+pub const LAUNCH: usize = FIRST_SLOW + 2;
 
 /// A margin spans this many standard errors of the timing, so that an edge hardly ever falls
 /// outside it.

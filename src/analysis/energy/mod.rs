@@ -27,6 +27,7 @@ pub use figures::{Figures, RailShare};
 pub use kernels::{Kernel, LeftOutCounts, Method};
 pub use response::ResponseMode;
 pub use sensed::SensorSum;
+pub use settling::States;
 pub use source::{PowerSource, between};
 pub use table::{BudgetLine, BudgetTable, Ratio};
 pub use work::PerUnit;
@@ -42,6 +43,7 @@ use self::idle::Level;
 use self::overlap::Overlaps;
 use super::align::Timeline;
 use super::power::PerRail;
+use crate::signal::numbers::quantity;
 use crate::signal::{Code, Control, Diagnostics, Event, KERNEL, MARKER, Result};
 
 /// One call of a kernel, or one occurrence of a region.
@@ -95,6 +97,18 @@ pub struct IdlePower {
     pub response: Vec<ResponseMode>,
 }
 
+impl IdlePower {
+    /// The response that was measured, if a lag would not do.
+    pub fn response_in_words(&self) -> Option<String> {
+        let words = |mode: &ResponseMode| {
+            let ringing = mode.frequency_hz.map(|hz| format!(", ringing at {}", quantity(hz, "Hz")));
+            let (percent, decay) = (100.0 * mode.share, quantity(mode.decay_s, "s"));
+            format!("{percent:.1}% fades in {decay}{}", ringing.unwrap_or_default())
+        };
+        (!self.response.is_empty()).then(|| Vec::from_iter(self.response.iter().map(words)).join("; "))
+    }
+}
+
 /// Events of one kind, measured.
 #[derive(Debug, Clone, Default, Serialize)]
 #[non_exhaustive]
@@ -130,7 +144,7 @@ pub fn measure(
     timeline: &Timeline<'_>,
     inner: [(&str, &[Event]); 2],
     budget: &Budget,
-    settled_only: bool,
+    states: &States,
     diagnostics: &mut Diagnostics,
     control: &Control,
 ) -> Result<Energies> {
@@ -145,8 +159,8 @@ pub fn measure(
     if source.is_instrument() {
         calls::refuse_falling_rail(&calls, budget)?;
     }
-    settling::flag_states(&mut calls, &source.marker_levels(timeline), diagnostics);
-    if settled_only {
+    settling::flag_states(&mut calls, states, &source.marker_levels(timeline), diagnostics);
+    if states.keeps_one {
         settling::keep_one_state(&mut calls);
     }
     source.add_slow_noise(&mut calls, &Vec::from_iter(kernels.iter().map(|it| it.0)));

@@ -111,7 +111,7 @@ fn the_opening_calls_before_a_boost_are_unsettled_and_a_later_outlier_is_not() {
     calls_w[6] = 160.0;
     let run = run(&calls_w);
     let (_, mut calls, mut diagnostics) = measured(&Meter::USUAL.record(&run, 6), &run);
-    flag_states(&mut calls, &[], &mut diagnostics);
+    flag_states(&mut calls, &<_>::default(), &[], &mut diagnostics);
     keep_one_state(&mut calls);
     for (number, call) in calls.iter().enumerate() {
         assert_eq!(call.flags.contains(&Flag::Unsettled), number < 3, "call {number}");

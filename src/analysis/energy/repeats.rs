@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use super::amounts::Amounts;
 use super::budget::Budget;
-use super::calls::{Call, Measured, SHARED_TERMS};
+use super::calls::{Call, LAUNCH, Measured};
 use super::figures::{Figures, Repeats, Scatter};
 use crate::analysis::stats::{mean, variance};
 
@@ -188,8 +188,8 @@ impl Combiner<'_> {
         let is_repeated = observed.iter().all(|group| group.calls.len() > 1);
         let Sum { amounts, mut shared, random } = Sum::of(kept.iter().copied(), !is_repeated)?;
         if let Some(error) = allowance(&amounts) {
-            shared.resize(shared.len().next_multiple_of(SHARED_TERMS.len()) + 1, amounts.zeroed());
-            shared.push(error);
+            shared.resize(shared.len().max(LAUNCH + 1), amounts.zeroed());
+            shared[LAUNCH] = error;
         }
         let variance =
             |errors: &[Amounts]| errors.iter().map(|it| it.total_j().powi(2)).sum::<f64>();

@@ -34,6 +34,15 @@ const CLOSING_MARKERS: usize = 5;
 /// and the capped state is the card's own.
 const MAX_SPRINT_SHARE: f64 = 0.25;
 
+/// What the card reported of its states, and what to do about them.
+#[derive(Debug, Default)]
+pub struct States {
+    /// For each call, whether the card said that it was throttled.
+    pub throttled: Vec<bool>,
+    /// Whether a kernel's figure is kept to one state.
+    pub keeps_one: bool,
+}
+
 /// A marker's start on the timeline, and its power above idle.
 pub type MarkerLevel = (f64, f64);
 
@@ -142,14 +151,22 @@ pub fn is_usual(call: &Call<'_>) -> bool {
         && !call.flags.iter().any(|flag| [Flag::Unsettled, Flag::Throttled].contains(flag))
 }
 
-pub fn flag_states(calls: &mut [Call<'_>], markers: &[MarkerLevel], diagnostics: &mut Diagnostics) {
+pub fn flag_states(
+    calls: &mut [Call<'_>],
+    states: &States,
+    markers: &[MarkerLevel],
+    diagnostics: &mut Diagnostics,
+) {
+    let reported = calls.iter_mut().zip(&states.throttled).filter(|it| *it.1);
+    reported.for_each(|(call, _)| flag(call, Flag::Throttled));
     if let [first, .., last] = calls
         && last.timed.end_s - first.timed.start_s < MIN_RUN_S
     {
         diagnostics.add(
             Code::Unsettled,
             format!(
-                "the calls span less than {MIN_RUN_S} s, too little to show whether the card had              reached its clocks"
+                "the calls span less than {MIN_RUN_S} s, too little to show whether the card had \
+                 reached its clocks"
             ),
         );
     }

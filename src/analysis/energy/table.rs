@@ -29,7 +29,13 @@ impl Contributions {
         Self { sources: budget.sources.clone(), joules: joules.collect(), scatter: whole[0].1 }
     }
 
+    /// Those that apply.
     fn each(&self) -> impl Iterator<Item = (&Source, Distribution, [f64; 2])> {
+        let is_felt = |joules: &[f64; 2]| joules.iter().any(|it| it.abs() > 0.0);
+        self.all().filter(move |it| !it.0.term.is_occasional() || is_felt(&it.2))
+    }
+
+    fn all(&self) -> impl Iterator<Item = (&Source, Distribution, [f64; 2])> {
         let distribution = |source: &Source| {
             if source.term == Term::Repeatability { self.scatter } else { source.distribution }
         };
@@ -172,7 +178,7 @@ impl Figures {
         Arc::ptr_eq(&upper.sources, &lower.sources).then_some(())?;
         let of = |n: usize, upper_j: Option<f64>, lower_j: Option<f64>| {
             let (ratio, lower_j) = (known(upper_j? / lower_j?)?, lower_j?);
-            let terms = upper.each().zip(lower.each()).flat_map(
+            let terms = upper.all().zip(lower.all()).flat_map(
                 |((source, one_kind, one), (_, other_kind, other))| {
                     let (one, other) = (one[n] / lower_j, -ratio * other[n] / lower_j);
                     // Codes err differently at each level.

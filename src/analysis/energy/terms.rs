@@ -21,6 +21,9 @@ pub enum Term {
     TimeBase,
     IdleLevel,
     Alignment,
+    Response,
+    SlowNoise,
+    Launch,
     Repeatability,
     Other,
 }
@@ -55,6 +58,11 @@ impl Term {
             }
             () => by_effect(Self::ProbeGain, Self::ProbeZero),
         }
+    }
+
+    /// Whether a budget has its row only where it is not zero.
+    pub fn is_occasional(self) -> bool {
+        matches!(self, Self::Response | Self::SlowNoise | Self::Launch)
     }
 
     /// Its name, and what would reduce it.
@@ -116,6 +124,12 @@ impl Term {
             }
             Self::IdleLevel => ("idle level", "lengthen `pause_s`"),
             Self::Alignment => ("alignment", "lengthen `pause_s` or `call_s`, or sample faster"),
+            Self::Response => ("response", "lengthen the pauses or the run, or certify the sensor"),
+            Self::SlowNoise => (
+                "slow noise",
+                "let the probes warm up, and shuffle the calls; it cancels above idle",
+            ),
+            Self::Launch => ("launch", "choose an N at which 2N loops take twice as long"),
             Self::Repeatability => {
                 ("repeatability", "raise `repeats` or `call_s`, or give the plan a `precision`")
             }

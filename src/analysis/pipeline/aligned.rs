@@ -339,7 +339,7 @@ impl Job<'_> {
             &timeline,
             layers.inner(),
             &budget,
-            self.choices.settled_only,
+            &self.states(&layers, &uuids)?,
             diagnostics,
             control,
         )?;

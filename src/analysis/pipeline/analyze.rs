@@ -33,7 +33,7 @@ pub const RECORDING: &str = "recording";
 const ROUNDING_NS: i64 = 2;
 
 /// What [`analyze`] analyses, and how.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Analyze {
     /// Any capture. Without events, its whole recording is one call.
@@ -46,12 +46,27 @@ pub struct Analyze {
     /// By default markers where there are any, and otherwise the clock for a built-in sensor. For
     /// any other power it is the edges, or timestamps that already agree.
     pub align: Option<AlignOn>,
-    /// Whether to leave out the calls that ran before the power had settled.
+    /// Whether a kernel's figure is of one state of the card, as it is by default. Calls that ran
+    /// before the power had settled, or throttled among free ones, are then left out.
     pub settled_only: bool,
     /// CUDA's index of the measured card, where kernels were traced on several.
     pub device: Option<u32>,
     /// Built-in sensors' certificates, in place of those that the capture keeps.
     pub certificates: Vec<PathBuf>,
+}
+
+impl Default for Analyze {
+    fn default() -> Self {
+        Self {
+            capture: PathBuf::new(),
+            circuit: None,
+            power: None,
+            align: None,
+            settled_only: true,
+            device: None,
+            certificates: Vec::new(),
+        }
+    }
 }
 
 impl Analyze {
@@ -77,7 +92,7 @@ impl<P: AsRef<Path>> From<P> for Analyze {
 pub(crate) struct Choices {
     pub power: Option<String>,
     pub align: Option<AlignOn>,
-    pub settled_only: bool,
+    pub all_calls: bool,
     pub device: Option<u32>,
     pub measured_by: Option<crate::publish::EnergySource>,
     /// Its names are aliases, which say nothing beyond the dataset.
@@ -95,7 +110,7 @@ impl Choices {
         Self {
             align: request.align.or(kept.align.filter(|_| request.power.is_none())),
             power: request.power.clone().or_else(|| kept.power.clone()),
-            settled_only: request.settled_only || kept.settled_only,
+            all_calls: !request.settled_only || kept.all_calls,
             device: request.device.or(kept.device),
             ..kept
         }

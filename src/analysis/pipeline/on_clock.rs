@@ -153,7 +153,7 @@ impl Job<'_> {
             &timeline,
             layers.inner(),
             &sum.budget,
-            self.choices.settled_only,
+            &self.states(&layers, &uuids)?,
             diagnostics,
             self.control,
         )?;

@@ -2,11 +2,13 @@
 
 use std::collections::HashMap;
 
+use super::analyze::Job;
+use super::layers::Layers;
 use super::counters::{applied_profile, counters_of};
-use crate::analysis::energy::{Flag, Layer};
+use crate::analysis::energy::{self, Flag, Layer};
 use crate::analysis::sensors::state::{self, Interval, States};
 use crate::signal::sensor::THROTTLES;
-use crate::signal::{Code, Diagnostics, Event, Quantity, Result, Source, Stream};
+use crate::signal::{Code, Diagnostics, Event, KERNEL, Quantity, Result, Source, Stream};
 use crate::store::Capture;
 
 /// A power cap was asked for if a card's limit was below its default, or changed during the
@@ -26,6 +28,32 @@ pub fn throttle_code(capture: &Capture, states: &States) -> Code {
     let (power_cap, _) = THROTTLES[0];
     let is_only_capped = states.throttles.iter().all(|bits| bits & !power_cap == 0);
     if is_only_capped && (was_lowered || was_changed) { Code::Capped } else { Code::Throttled }
+}
+
+fn is_of(uuids: &[String], stream: &Stream) -> bool {
+    let sensor = stream.sensor.as_ref();
+    sensor.is_some_and(|sensor| sensor.device.as_ref().is_none_or(|uuid| uuids.contains(uuid)))
+}
+
+impl Job<'_> {
+    /// Of the cards `uuids`, during each call.
+    pub(super) fn states(&self, layers: &Layers, uuids: &[String]) -> Result<energy::States> {
+        let calls = layers.top.iter().filter(|event| event.kind == KERNEL);
+        let intervals = Vec::from_iter(calls.map(|call| Interval {
+            from_ns: call.start_ns,
+            to_ns: call.end_ns,
+            group: 0,
+        }));
+        let is_wanted = |stream: &Stream| {
+            let throttles = |channel| stream.quantity(channel) == Some(Quantity::ThrottleReasons);
+            is_of(uuids, stream) && (0..stream.channels.len()).any(throttles)
+        };
+        let states = state::during(self.capture, &intervals, 1, is_wanted, |_| true)?;
+        Ok(energy::States {
+            throttled: states.throttles.iter().map(|&bits| bits != 0).collect(),
+            keeps_one: !self.choices.all_calls,
+        })
+    }
 }
 
 /// Gives a layer's kernels their counters, and flags the calls in which one of the cards `uuids` was
@@ -49,19 +77,14 @@ pub(crate) fn add_states<'a>(
         group: groups[&event.name],
     };
     let intervals: Vec<Interval> = events.iter().map(interval).collect();
-    let is_wanted = |stream: &Stream| {
-        stream
-            .sensor
-            .as_ref()
-            .is_some_and(|sensor| sensor.device.as_ref().is_none_or(|uuid| uuids.contains(uuid)))
-    };
+    let is_wanted = |stream: &Stream| is_of(uuids, stream);
     let states = state::during(capture, &intervals, groups.len(), is_wanted, |_| true)?;
     for ((call, interval), _) in layer
         .regions
         .iter_mut()
         .zip(&intervals)
         .zip(&states.throttles)
-        .filter(|(_, bits)| **bits != 0)
+        .filter(|((call, _), bits)| **bits != 0 && !call.flags.contains(&Flag::Throttled))
     {
         call.flags.push(Flag::Throttled);
         layer.kernels[interval.group].calls_throttled += 1;

@@ -36,5 +36,6 @@ if (here / "tables/calls.parquet").exists():
             joules *= call["duration_s"] / (end - start)
         else:  # With the supply's tail, and without the idle time in the margins.
             joules += call["lag_s"] * rise - call["idle_w"] * (end - start - call["duration_s"])
+            joules += call["carried_j"]
         joules *= call["share"]
         print(f"{call['name']}: {joules:.6g} J from the samples, {call['energy_j']:.6g} J listed")

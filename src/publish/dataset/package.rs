@@ -18,7 +18,7 @@ use crate::store::{FileNames, PACKAGE, put, refuse_link, sha256, sha256_of_file}
 const FORMAT: u32 = 1;
 /// Raised whenever the same samples give other figures, so that an older dataset is not taken for
 /// a damaged one.
-const METHOD: u32 = 2;
+const METHOD: u32 = 3;
 const MAX_DEPTH: usize = 8;
 
 /// Whose a dataset or report is, and on what terms.

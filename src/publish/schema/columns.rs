@@ -25,7 +25,7 @@ pub(super) const DATASET_FIGURES: &str = "duration_s energy_j u95_j power_w raw_
 
 /// Each count of calls that were left out, with its reason.
 pub fn left_out(kernel: &Kernel) -> Vec<(usize, &'static str)> {
-    let LeftOutCounts { gap, clipped, unconfirmed, probe_off, unsettled, too_brief, profiled } =
+    let LeftOutCounts { gap, clipped, unconfirmed, probe_off, unsettled, throttled, too_brief, profiled } =
         kernel.left_out;
     vec![
         (gap, "in a gap or outside the recording"),
@@ -33,6 +33,7 @@ pub fn left_out(kernel: &Kernel) -> Vec<(usize, &'static str)> {
         (unconfirmed, "where the alignment is not confirmed"),
         (probe_off, "with a probe off"),
         (unsettled, "before the power had settled"),
+        (throttled, "throttled among free ones"),
         (too_brief, "too brief for the sensor"),
         (profiled, "run only for their counters"),
     ]
@@ -40,7 +41,8 @@ pub fn left_out(kernel: &Kernel) -> Vec<(usize, &'static str)> {
 
 fn cautions(kernel: &Kernel) -> String {
     let unsettled = kernel.calls_unsettled.saturating_sub(kernel.left_out.unsettled);
-    let flagged = [(unsettled, "unsettled"), (kernel.calls_throttled, "throttled")];
+    let throttled = kernel.calls_throttled.saturating_sub(kernel.left_out.throttled);
+    let flagged = [(unsettled, "unsettled"), (throttled, "throttled")];
     let counts = left_out(kernel).into_iter().chain(flagged).filter(|(count, _)| *count > 0);
     Vec::from_iter(counts.map(|(count, reason)| format!("{count} {reason}"))).join(", ")
 }
@@ -102,7 +104,7 @@ impl<'a, T> Table<'a, T> {
         self.hide(if analysis.corrected.is_empty() { CSV } else { 0 }, &["raw_energy_j"]);
         self.add("repeat_u95_j", "J", FILES, |it| it.figures.repeat_u95_j)
             .about("The part of u95_j that is the calls' scatter");
-        self.add("repeatability", "%", VERBOSE | REPORT | APP, Row::repeatability);
+        self.add("repeatability", "%", VERBOSE | REPORT | APP, |it| it.repeatability());
         self.add("simulated", "", CSV, move |_| Flag(analysis.simulated));
         let covers = analysis.coverage.summary();
         self.add("covers", "", FILES, move |_| covers.clone()).about("What the power includes");
@@ -231,6 +233,8 @@ impl Analysis {
         table.add("calls_throttled", "", FILES, |it| it.own.calls_throttled);
         table.about("Those on a throttled card");
         table.add_figures(self);
+        table.add("trimmed_energy_j", "J", FILES | VERBOSE | APP, |it| it.own.trimmed_energy_j);
+        table.title("trimmed mean").about("Without the highest and lowest tenth of the calls");
         table.add_work("operations", "operation", |it| it.per_operation.as_ref());
         table.add_work("bytes", "byte", |it| it.per_byte.as_ref());
         table.add_work("launches", "launch", |it| it.per_launch.as_ref());
@@ -295,6 +299,8 @@ impl Analysis {
         table.about("Times the power's rise over the window, it is added to the integral");
         table.add("idle_w", "W", DATASET, |it| it.own.window?.idle_w);
         table.about("Taken off for the window's margins; empty in a burst");
+        table.add("carried_j", "J", DATASET, |it| it.own.window.map(|_| it.own.carried_j));
+        table.about("What the response, beyond its lag, moved out of the window; it is added");
         table
     }
 }

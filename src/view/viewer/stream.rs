@@ -9,7 +9,7 @@ use super::{Picture, Placing};
 use crate::analysis::power::{Power, Rail, Voltage};
 use crate::signal::{Result, Source, Storage, Stream, seconds_between};
 use crate::store::Capture;
-use crate::target::sensors::nvml::POWER_INSTANT;
+use crate::target::sensors::POWER_INSTANT;
 
 /// A view reads samples only while it has fewer than this many to a column.
 const CELL_ROWS: usize = 128;

@@ -97,7 +97,7 @@ impl Opened {
             .each("--align", align.as_ref().map(spelled))
             .each("--device", device.map(|device| device.to_string()))
             .each("--certificate", &self.options.certificates)
-            .flag("--settled-only", *settled_only)
+            .flag("--all-calls", !*settled_only)
     }
 
     pub fn inspection(&self) -> Option<&Arc<Inspection>> {

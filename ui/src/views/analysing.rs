@@ -34,7 +34,7 @@ fn show_options(ui: &mut Ui, opened: &mut Opened, outline: &Outline) -> bool {
     has_changed |= widgets::optional(ui, "What to align on", &mut options.align);
     let settled = ui.checkbox(&mut options.settled_only, "Settled calls only");
     has_changed |= settled
-        .on_hover_text("Leave out the calls that ran before the power had settled")
+        .on_hover_text("Leave out calls before the power had settled, or throttled among free ones")
         .changed();
     if opened.options.device.is_some()
         || opened.refusal().is_some_and(|it| it.code == Code::SeveralDevices)
