@@ -25,8 +25,10 @@ static inline long long wattbench_begin(void) {
     return now.tv_sec * 1000000000LL + now.tv_nsec;
 }
 
-/* Gives 0, or -1 if the region could not be written. A name is cut at 400 bytes. */
-static inline int wattbench_end(long long start_ns, const char *name) {
+/* Gives 0, or -1 if the region could not be written. A name is cut at 400 bytes. The region did
+ * `count` of `unit`, a word such as "tokens", unless that is NULL. */
+static inline int wattbench_end_with_work(long long start_ns, const char *name, double count,
+                                          const char *unit) {
     const char *path = getenv("WATTBENCH_REGIONS");
     if (!path) return 0;
     char line[512];
@@ -46,9 +48,14 @@ static inline int wattbench_end(long long start_ns, const char *name) {
     }
     fprintf(regions, "process %ld\n", (long)getpid());
 #endif
+    if (unit) fprintf(regions, "work %.0f %.64s\n", count, unit);
     /* The lines leave in one write, at the close, so those of several processes never mix. */
     const int written = fprintf(regions, "%s\n", line);
     return fclose(regions) == 0 && written > 0 ? 0 : -1;
+}
+
+static inline int wattbench_end(long long start_ns, const char *name) {
+    return wattbench_end_with_work(start_ns, name, 0, NULL);
 }
 
 #endif

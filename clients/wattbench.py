@@ -22,10 +22,13 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 _has_complained = False
+
+# While `repeat` fits the regions inside a call: their lines, and the longest pause before each.
+_collected: tuple[list[str], float] | None = None
 
 
 @contextmanager
@@ -43,37 +46,54 @@ def _never_raising() -> Iterator[None]:
 
 
 @contextmanager
-def region(name: str, synchronize: Callable[[], object] | None = None) -> Iterator[None]:
+def region(
+    name: str,
+    synchronize: Callable[[], object] | None = None,
+    *,
+    jitter_s: float = 0.0,
+    **work: float,
+) -> Iterator[None]:
     """A `with` block or a decorator. Regions may nest, and come from any thread or process.
     Outside `wattbench monitor` or `run` it does nothing, and it never raises an error of its own.
 
     A GPU runs behind the program, so pass the function that waits for it. Without that, earlier
     kernels are counted in the region, and its own are not.
+
+    Any further keyword counts its work, as `tokens=512` does. With `jitter_s` it first waits a
+    random time up to that, which lets brief regions that always run together be told apart.
     """
-    path = os.environ.get("WATTBENCH_REGIONS")
+    path, collected = os.environ.get("WATTBENCH_REGIONS"), _collected
     start_ns = None
-    if path:
+    if path or collected:
         with _never_raising():
             if synchronize:
                 synchronize()
+            if jitter_s := max(jitter_s, collected[1] if collected else 0.0):
+                time.sleep(jitter_s * random.SystemRandom().random())
             start_ns = time.time_ns()
     try:
         yield
     finally:
-        if path and start_ns is not None:
+        if start_ns is not None:
             with _never_raising():
                 if synchronize:
                     synchronize()
                 line = f"region {start_ns} {time.time_ns()} {' '.join(str(name).split()):.1000}\n"
-                # One unbuffered write, so that the lines of several processes never mix.
-                with open(path, "ab", buffering=0) as regions:
-                    regions.write(f"process {os.getpid()}\n{line}".encode(errors="replace"))
+                counts = (f"work {float(n)} {'_'.join(unit.split())}\n" for unit, n in work.items())
+                lines = f"process {os.getpid()}\n{''.join(counts)}{line}"
+                if collected:
+                    collected[0].append(lines)
+                if path:
+                    # One unbuffered write, so that the lines of several processes never mix.
+                    with open(path, "ab", buffering=0) as regions:
+                        regions.write(lines.encode(errors="replace"))
 
 
 @dataclass(frozen=True)
 class Cost:
     """Of one call. `u95_j` includes the sensor's errors, and `repeat_u95_j` only the scatter.
-    `device` is the UUID of the card that was read."""
+    `device` is the UUID of the card that was read. `regions` has the energy of one occurrence of
+    each region in the call, and its `u95`; both are `None` where the readings do not fix them."""
 
     energy_j: float
     u95_j: float
@@ -84,6 +104,7 @@ class Cost:
     bursts: int
     channel: str
     device: str | None
+    regions: dict[str, tuple[float | None, float | None]] = field(default_factory=dict)
 
 
 # The command that `monitor` runs: it passes on the regions that it is sent.
@@ -182,6 +203,36 @@ def _choose(summary: dict[str, Any], gpu: str | None) -> dict[str, Any]:
     return chosen[0]
 
 
+def _regions_within(
+    command: list[str], play: Callable[[], object], jitter_s: float, sensor: dict[str, Any]
+) -> dict[str, tuple[float | None, float | None]]:
+    """The regions that `play` names, with a random pause before each."""
+
+    def work() -> str:
+        global _collected
+        lines: list[str] = []
+        rest_s = 1 + 4 * sensor["resolution_s"]
+        time.sleep(rest_s)
+        _collected = (lines, jitter_s)
+        try:
+            play()
+        finally:
+            _collected = None
+        time.sleep(rest_s)
+        return "".join(lines)
+
+    summary = _monitored(command, work)
+    cards = [it["name"] for it in summary["channels"] if it["device"] == sensor["device"]]
+    names = cards if sensor["device"] else [sensor["name"]]
+    costs: dict[str, tuple[float | None, float | None]] = {}
+    for part in summary["regions"]:
+        costs[part["name"]] = (None, None)
+        for it in part["channels"]:
+            if it["name"] in names and it["u95_j"]:
+                costs[part["name"]] = (it["energy_j"] / part["calls"], it["u95_j"] / part["calls"])
+    return costs
+
+
 def repeat(
     call: Callable[[], object],
     synchronize: Callable[[], object] | None = None,
@@ -192,6 +243,8 @@ def repeat(
     rise_s: float = 0.5,
     program: str = "wattbench",
     gpu: str | None = None,
+    jitter_s: float = 0.0,
+    fit_s: float = 20.0,
 ) -> Cost:
     """The energy of one call, from bursts of them, by this machine's built-in sensor.
 
@@ -199,6 +252,9 @@ def repeat(
     they agree to `precision`. The figure is of calls that follow each other with no pause.
 
     Of several cards, the one that does the work is read. `gpu` names it by its UUID.
+
+    With `jitter_s`, it then runs for `fit_s` with a random pause up to that before each `region`
+    in the call, and gives their fitted energies too.
     """
     wait = synchronize or (lambda: None)
     command = [program, "monitor", *(["--certificate", str(certificate)] if certificate else [])]
@@ -270,4 +326,7 @@ def repeat(
         bursts=count,
         channel=found[-1]["name"],
         device=sensor["device"],
+        regions=_regions_within(command, lambda: _play(call, wait, fit_s), jitter_s, sensor)
+        if jitter_s
+        else {},
     )

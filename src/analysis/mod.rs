@@ -9,6 +9,7 @@ pub mod coverage;
 pub mod density;
 pub mod describe;
 pub mod energy;
+pub mod event_fit;
 mod parallel;
 mod piece;
 pub mod piece_cache;

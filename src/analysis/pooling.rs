@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::signal::{Event, KERNEL, Work, to_ns};
+use crate::signal::{Event, KERNEL, Launch, Launches, Work, to_ns};
 
 /// An interval is resolved if it lasts this many of an instrument's updates.
 pub const RESOLVED_VALUES: f64 = 4.0;
@@ -18,17 +18,18 @@ pub struct Pool {
     pub members: BTreeMap<String, u64>,
 }
 
-fn pool_of(kernels: &[&Event], is_resolved: bool) -> Pool {
+fn pool_of(all: &Launches, kernels: &[Launch], is_resolved: bool) -> Pool {
     let mut members = BTreeMap::<&str, u64>::new();
-    kernels.iter().for_each(|kernel| *members.entry(&kernel.name).or_default() += 1);
-    let (first, is_alone) = (kernels[0], kernels.len() == 1 && is_resolved);
+    let kernel_of = |launch: &Launch| &all.kernels[launch.kernel as usize];
+    kernels.iter().for_each(|launch| *members.entry(&kernel_of(launch).name).or_default() += 1);
+    let (first, is_alone) = (kernel_of(&kernels[0]), kernels.len() == 1 && is_resolved);
     let name = match members.len() {
         _ if is_alone => first.name.clone(),
         1 => format!("{} (pooled)", first.name),
         _ => MIXED_POOL.to_owned(),
     };
     let end_ns = kernels.iter().map(|kernel| kernel.end_ns).max().unwrap_or(first.end_ns);
-    let mut event = Event::new(KERNEL, name, first.start_ns, end_ns);
+    let mut event = Event::new(KERNEL, name, kernels[0].start_ns, end_ns);
     event.details.device.clone_from(&first.details.device);
     event.details.work = Some(Box::new(Work {
         function: (members.len() == 1).then(|| first.name.clone()),
@@ -40,20 +41,23 @@ fn pool_of(kernels: &[&Event], is_resolved: bool) -> Pool {
 }
 
 /// No two pools overlap, so each moment counts once. A pool includes the pauses within it, which
-/// are too brief to resolve as well. `kernels` are in order of their starts.
-pub fn pool(kernels: &[&Event], resolution_s: f64) -> Vec<Pool> {
+/// are too brief to resolve as well. It takes the launches on one device, by CUDA's index.
+pub fn pool(all: &Launches, device: Option<&str>, resolution_s: f64) -> Vec<Pool> {
+    let is_own =
+        |launch: &Launch| all.kernels[launch.kernel as usize].details.device.as_deref() == device;
+    let kernels = Vec::from_iter(all.list.iter().copied().filter(is_own));
     let least_ns = to_ns(RESOLVED_VALUES * resolution_s);
-    let is_long = |kernel: &Event| kernel.end_ns.saturating_sub(kernel.start_ns) >= least_ns;
+    let is_long = |kernel: &Launch| kernel.end_ns.saturating_sub(kernel.start_ns) >= least_ns;
     let (mut pools, mut first, mut busy_until_ns) = (Vec::new(), 0, i64::MIN);
     for (number, kernel) in kernels.iter().enumerate() {
         let is_alone = is_long(kernel) && number == first;
         busy_until_ns = busy_until_ns.max(kernel.end_ns);
-        let joins = |next: &&Event| {
+        let joins = |next: &Launch| {
             let pause_ns = next.start_ns.saturating_sub(busy_until_ns);
             pause_ns < 0 || (pause_ns < least_ns && !is_alone && !is_long(next))
         };
         if !kernels.get(number + 1).is_some_and(joins) {
-            pools.push(pool_of(&kernels[first..=number], is_alone));
+            pools.push(pool_of(all, &kernels[first..=number], is_alone));
             first = number + 1;
         }
     }
@@ -63,7 +67,7 @@ pub fn pool(kernels: &[&Event], resolution_s: f64) -> Vec<Pool> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::signal::TRACED;
+    use crate::signal::{Events, TRACED};
 
     #[test]
     fn brief_and_overlapping_kernels_are_pooled_and_long_ones_stand_alone() {
@@ -79,7 +83,7 @@ mod tests {
         ];
         let events = times_ms
             .map(|(name, start, end)| Event::new(TRACED, name, start * 1_000_000, end * 1_000_000));
-        let pools = pool(&events.each_ref(), 1e-3);
+        let pools = pool(&Events::from_iter(events).launches, None, 1e-3);
         let seen: Vec<_> = pools
             .iter()
             .map(|Pool { event, .. }| {

@@ -243,10 +243,8 @@ impl Schedule {
                     }
                     last_slow_s = schedule.duration_s;
                 }
-                schedule.idle(
-                    plan.pause_s
-                        + plan.bursts.map_or(0.0, |it| it.phase_s * phases.random::<f64>()),
-                );
+                let jitter_s = plan.pause_jitter_s + plan.bursts.map_or(0.0, |it| it.phase_s);
+                schedule.idle(plan.pause_s + jitter_s * phases.random::<f64>());
                 schedule.call(plan, step, tuned[step], multiple, Some(repeat), plan.pause_s);
                 if let Some(Step::Kernel { details, .. }) = schedule.steps.last_mut() {
                     details.profiled = (1..=passes.profiled).contains(&pass);

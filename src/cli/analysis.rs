@@ -41,6 +41,7 @@ fn analysis_text(analysis: &Analysis, verbose: bool) -> String {
     // What the figures cover and what a row means are part of the answer, so neither is folded.
     let mut lines =
         vec![format!("power    {}: {}", analysis.power.join(" + "), analysis.coverage.summary())];
+    lines.extend(analysis.fits.iter().map(|fit| format!("fit      {}", fit.words())));
     if verbose {
         lines.extend(details(analysis));
         lines.push(String::new());

@@ -81,6 +81,11 @@ fn summary_text(summary: &Summary, verbose: bool) -> String {
         Some(format!("{}{}", if summary.simulated { SIMULATED } else { "" }, printable(&title))),
         has_energy.then(|| command_table(summary, verbose)),
         part_table(summary, verbose),
+        summary
+            .fits
+            .iter()
+            .map(|fit| printable(&format!("The fit: {}", fit.words())))
+            .reduce(|a, b| a + "\n" + &b),
         (verbose && !summary.counters.is_empty()).then(|| counter_table(&summary.counters)),
         has_energy.then(|| format!("± is a 95% interval over every known error.{more}")),
     ];

@@ -79,10 +79,10 @@ pub use crate::analysis::circuit::{NominalError, RailResidual};
 pub use crate::analysis::coverage::{Coverage, Scope};
 pub use crate::analysis::describe::{ChannelInfo, StreamInfo};
 pub use crate::analysis::energy::{
-    BudgetLine, BudgetTable, Figures, Flag, IdlePower, Kernel, Layer, LeftOut, LeftOutCounts, ResponseMode,
-    Method, PerUnit, RailShare, Ratio, Region, UncertaintyNotes,
+    BudgetLine, BudgetTable, EventFitReport, Figures, Flag, IdlePower, Kernel, Layer, LeftOut,
+    LeftOutCounts, Method, PerUnit, RailShare, Ratio, Region, ResponseMode, UncertaintyNotes,
 };
-pub use crate::analysis::sensors::parts::{Part, PartEnergy};
+pub use crate::analysis::pipeline::parts::{Part, PartEnergy};
 pub use crate::analysis::sensors::state::Counter;
 pub use crate::analysis::sensors::totals::Total;
 pub use crate::analysis::sensors::{SensorChannel, SensorEnergy};

@@ -81,15 +81,19 @@ fn estimation(analysis: &Analysis) -> Vec<String> {
             .then(|| format!("{left_out} of the calls were left out, for the reasons listed.")),
     );
     if let count @ 1.. = of(Method::Difference).count() {
-        let trimmed =
-            if of(Method::Difference).any(|it| it.calls_used >= 10) { "trimmed " } else { "" };
         sentences.push(format!(
-            "For {count} kernels, the energy is the {trimmed}mean of the calls with 2N loops less \
+            "For {count} kernels, the energy is the mean of the calls with 2N loops less \
              that with N, which removes the launch (Suda and Ren, 2009)."
         ));
     }
     if let count @ 1.. = of(Method::Mean).count() {
         sentences.push(format!("For {count} kernels, it is the mean of their calls."));
+    }
+    if let count @ 1.. = of(Method::Fitted).count() {
+        sentences.push(format!(
+            "For {count} kernels, which are too brief for the sensor, the power is fitted to its \
+             readings by least squares, through its response."
+        ));
     }
     sentences.push(match analysis.idle.power_w {
         Some(watts) => format!(

@@ -52,6 +52,7 @@ impl Study {
                     analysis.row_meaning()
                 ));
                 add_kernel_tables(page, analysis);
+                analysis.fits.iter().for_each(|fit| page.paragraph(fit.words()));
             }
             Results::Command(summary, _) => {
                 page.paragraph(
@@ -60,6 +61,7 @@ impl Study {
                 );
                 let listing = summary.table(|_| true).listing(REPORT);
                 page.table(&listing.headings(), listing.text_columns(), listing.texts());
+                summary.fits.iter().for_each(|fit| page.paragraph(fit.words()));
             }
             Results::None(error) if !self.info.events.is_empty() => {
                 page.notice(format!("No kernel has an energy: {}.", error.cause))

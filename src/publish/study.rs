@@ -55,7 +55,7 @@ fn of_command(capture: &mut Capture, request: &Analyze, control: &Control) -> Re
     let mut diagnostics = capture.diagnostics();
     let certified = Certified::all(capture, &request.certificates, &mut diagnostics)?;
     let job = Job::new(capture, request, &certified, &mut diagnostics, control)?;
-    let analysis = match job.analyze(capture.events()?, None, diagnostics.clone()) {
+    let analysis = match job.analyze(capture.compact_events()?, None, diagnostics.clone()) {
         Err(error) if error.kind == ErrorKind::Input => None,
         other => Some(Box::new(Analysis { inputs: request.inputs(), ..other? })),
     };

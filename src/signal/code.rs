@@ -96,6 +96,9 @@ codes! {
     Overlapping: Warning, "Synchronize between the events, so that each has its own time.";
     Concurrent: Note, "Run them one at a time to know what each costs alone.";
     TooBrief: Warning, "Make it last longer, run it in bursts, or use a faster instrument.";
+    Fitted: Note, "Run for longer to narrow the intervals, or use a faster instrument.";
+    Inseparable: Warning, "Put pauses of random length between them, as a plan's `pause_jitter_s` and `region`'s `jitter_s` do, or vary their order.";
+    Unexplained: Warning, "Check that the events are of this run and on its clock, that all its work is listed, and that regions wait for the GPU.";
     TailCut: Warning, "Record for longer after the work.";
     UnlistedWork: Warning, "Stop other work on the card, or list it among the events.";
     IdleUncertain: Warning, "Record more idle time, and longer pauses.";

@@ -112,6 +112,29 @@ pub enum Cache {
     Partial,
 }
 
+/// Begins the name of a parameter that counts an event's work. These need no such beginning, also
+/// as the last word of a name like `output_tokens`.
+pub const WORK_PREFIX: &str = "work.";
+const WORK_UNITS: [&str; 8] =
+    ["tokens", "bytes", "operations", "samples", "images", "frames", "items", "requests"];
+
+impl EventDetails {
+    /// The work that it states, each count with its unit.
+    pub fn counts(&self) -> impl Iterator<Item = (&str, f64)> {
+        self.parameters.iter().filter_map(|(name, value)| {
+            let is_unit = name.rsplit('_').next().is_some_and(|last| WORK_UNITS.contains(&last));
+            // A plan's parameters are settings, such as a buffer's `bytes`.
+            let is_listed = is_unit && self.step.is_none();
+            let unit = name.strip_prefix(WORK_PREFIX).or(is_listed.then_some(name))?;
+            Some((unit, value.as_f64().or_else(|| value.as_str()?.parse().ok())?))
+        })
+    }
+
+    pub fn count_of(&self, unit: &str) -> Option<f64> {
+        self.counts().find(|count| count.0 == unit).map(|count| count.1)
+    }
+}
+
 impl Event {
     pub fn new(kind: &str, name: impl Into<String>, start_ns: i64, end_ns: i64) -> Self {
         let details = EventDetails::default();

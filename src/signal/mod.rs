@@ -12,6 +12,7 @@ mod error;
 mod error_term;
 mod event;
 pub mod kernel_name;
+mod launches;
 mod marker;
 pub mod numbers;
 pub mod placeholders;
@@ -37,8 +38,9 @@ pub use error::{Error, ErrorKind, OnFile, Result, nearest};
 pub use error_term::{Effect, ErrorTerm, Limit, OF_RANGE, is_drift, is_position, u95_at};
 pub use event::{
     Burst, Cache, Event, EventDetails, KERNEL, KINDS, LaunchShape, MARKER, MAX_TRACED, PROCESSORS,
-    REGION, RESUME, SETUP, TRACED, Work,
+    REGION, RESUME, SETUP, TRACED, WORK_PREFIX, Work,
 };
+pub use launches::{Events, Launch, Launches};
 pub use marker::Pattern;
 pub use rows::{Rows, Values};
 pub use sensor::{CardProcess, Domain, SensorFacts, SensorKind};

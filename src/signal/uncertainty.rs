@@ -58,14 +58,6 @@ impl Uncertainty {
         self
     }
 
-    /// That of a multiple of the value.
-    #[must_use]
-    pub fn scaled(&self, factor: f64) -> Self {
-        let mut scaled = self.clone();
-        scaled.terms.iter_mut().for_each(|term| term.contribution *= factor);
-        scaled
-    }
-
     pub fn terms(&self) -> impl Iterator<Item = (&str, f64, Distribution)> {
         self.terms.iter().map(|it| (&*it.source, it.contribution, it.distribution))
     }

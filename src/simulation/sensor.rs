@@ -35,12 +35,12 @@ pub enum SensorModel {
 /// What is planted.
 #[derive(Debug, Clone, Copy)]
 pub struct Response {
-    poll_s: f64,
+    pub poll_s: f64,
     polls_per_update: u64,
     pub window_s: f64,
     pub delay_s: f64,
     pub lag_s: f64,
-    quantum_w: f64,
+    pub quantum_w: f64,
     pub gain: f64,
     pub offset_w: f64,
 }

@@ -17,8 +17,8 @@ use super::{
 };
 use crate::signal::secrets::without_secrets;
 use crate::signal::{
-    Block, BlockInfo, Code, Column, Contents, Diagnostics, Error, Event, Result, Rows, Source,
-    Stream, Timing,
+    Block, BlockInfo, Code, Column, Contents, Diagnostics, Error, Event, Events, Result, Rows,
+    Source, Stream, Timing,
 };
 
 /// Index entries that are read at once.
@@ -411,15 +411,37 @@ impl Source for Capture {
             return tables.events();
         }
         let mut all = Vec::new();
+        self.for_each_stored_event(|event| all.push(event))?;
+        all.sort_by_key(|event| event.start_ns);
+        Ok(events::without_secrets(all))
+    }
+}
+
+impl Capture {
+    fn for_each_stored_event(&self, mut each: impl FnMut(Event)) -> Result<()> {
         for (stream, _) in self.manifest.streams.iter().enumerate().filter(|(_, s)| s.holds_events)
         {
             for block in 0..self.stored_blocks(stream) {
                 let rows = self.read_entry(stream, &self.entry(stream, block)?)?;
                 let unreadable = || damaged(&self.root, "its events cannot be read");
-                all.extend(events::from_block(&rows).ok_or_else(unreadable)?);
+                events::from_block(&rows).ok_or_else(unreadable)?.into_iter().for_each(&mut each);
             }
         }
-        all.sort_by_key(|event| event.start_ns);
-        Ok(events::without_secrets(all))
+        Ok(())
+    }
+
+    /// The same as [`Source::events`], in a tenth of the memory where most are traced.
+    pub(crate) fn compact_events(&self) -> Result<Events> {
+        if self.amendments.events.is_some() || self.tables.is_some() {
+            return self.events().map(Events::from_iter);
+        }
+        let mut all = Events::default();
+        self.for_each_stored_event(|event| all.push(event))?;
+        all.sort();
+        let listed = all.listed.len();
+        all.listed.append(&mut all.launches.kernels);
+        all.listed = events::without_secrets(all.listed);
+        all.launches.kernels = all.listed.split_off(listed);
+        Ok(all)
     }
 }

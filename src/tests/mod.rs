@@ -2,6 +2,7 @@
 
 mod coverage;
 mod fault;
+mod fitted;
 mod fuzz;
 mod sensor;
 mod virtual_bench;

@@ -128,8 +128,7 @@ fn the_modern_cards_boost_delay_and_ready_state_show() {
             "{after_s}"
         );
     }
-    let request =
-        Analyze::new(outcome.folder.path().join("capture"));
+    let request = Analyze::new(outcome.folder.path().join("capture"));
     let settled = Outcome { analysis: analyze(&request, &Control::default()).unwrap(), ..outcome };
     let peak_w = settled
         .analysis

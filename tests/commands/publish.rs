@@ -282,6 +282,8 @@ fn a_sum_with_one_raw_sensor_is_labelled_raw_and_joins_no_meter_in_a_model_table
     assert_eq!(sources, ["capture,meter", "monitored,raw sensor"]);
 }
 
+const HEADINGS: [(&str, &str); 0] = [];
+
 #[test]
 fn the_columns_keep_the_places_that_scripts_know() {
     let folder = released();

@@ -11,6 +11,7 @@ macro_rules! trials {
 
 mod clocks;
 mod compare;
+mod fitted;
 mod formats;
 mod hard;
 mod meters;
@@ -42,6 +43,7 @@ fn main() -> std::process::ExitCode {
     let modules = [
         clocks::TRIALS,
         compare::TRIALS,
+        fitted::TRIALS,
         formats::TRIALS,
         hard::TRIALS,
         meters::TRIALS,

@@ -1,6 +1,6 @@
 //! Circuits and alignment, on synthetic campaigns and real meters.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::score::{Score, rms};
 use crate::support::{Folder, assert_near, list, named, number, shared_data as data, warns};

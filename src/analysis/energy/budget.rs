@@ -109,7 +109,14 @@ pub(super) struct Sources {
     pub unknown: Vec<String>,
 }
 
-pub(super) const OF_CALLS: [Term; 6] = [Term::Repeatability, Term::IdleLevel, Term::Alignment, Term::Response, Term::SlowNoise, Term::Launch];
+pub(super) const OF_CALLS: [Term; 6] = [
+    Term::Repeatability,
+    Term::IdleLevel,
+    Term::Alignment,
+    Term::Response,
+    Term::SlowNoise,
+    Term::Launch,
+];
 
 #[derive(Debug)]
 enum Change {

@@ -46,6 +46,8 @@ pub enum LeftOut {
     Throttled,
     /// It is shorter than two of a built-in sensor's update periods.
     TooBrief,
+    /// It is too brief to integrate, and the readings do not tell its kind from others.
+    Inseparable,
     /// It ran for its counters under PM sampling, which may hold the card's clocks.
     Profiled,
 }
@@ -65,6 +67,8 @@ pub enum Flag {
     Throttled,
     /// Others of its name ran at once, and each moment's energy is split equally among them.
     Concurrent,
+    /// Its energy is its share of a fit to all of its kind, and has no interval of its own.
+    Allocated,
 }
 
 /// How far before and after an event its energy may lie, given room.
@@ -439,15 +443,21 @@ impl<'a> Call<'a> {
         });
     }
 
+    /// Takes back all that came of integrating it.
+    pub fn forget_integral(&mut self) {
+        *self = Self::new(self.timed, self.start_s, self.duration_s);
+    }
+
     pub fn figures(&self, budget: &Budget) -> Figures {
-        self.measured.as_ref().map_or_else(Figures::default, |measured| {
-            Figures::new(
-                &measured.amounts,
-                budget,
-                &Scatter::Modelled(&measured.random),
-                &measured.shared,
-            )
-        })
+        self.measured.as_ref().map_or_else(
+            Figures::default,
+            |Measured { amounts, random, shared }| {
+                let is_allocated = self.flags.contains(&Flag::Allocated);
+                let scatter =
+                    if is_allocated { Scatter::Unknown } else { Scatter::Modelled(random) };
+                Figures::new(amounts, budget, &scatter, shared)
+            },
+        )
     }
 }
 

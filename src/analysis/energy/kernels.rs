@@ -1,6 +1,6 @@
 //! One result per kernel name: the paper's difference of two means, or a plain mean.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use rayon::prelude::*;
 use serde::Serialize;
@@ -14,20 +14,25 @@ use super::repeats::{Combiner, Group, Proportion, Sum, Unrepeated, launch_allowa
 use super::table::BudgetTable;
 use super::work::PerUnit;
 use crate::analysis::sensors::state::Counter;
-use crate::signal::{Cache, Code, Diagnostics, Work};
+use crate::analysis::stats::known;
+use crate::signal::{Cache, Code, Diagnostics, EventDetails};
 
 /// Where twice the loops add less than this share of a call's time, the difference is mostly noise.
 const MIN_DIFFERENCE_SHARE: f64 = 0.1;
 
 /// How a kernel's figures come from its calls.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Method {
     /// The mean with 2N loops minus that with N: the cost of N loops, without the launch.
     Difference,
     /// The mean of its calls; of those with N loops, where 2N are not in proportion.
+    #[default]
     Mean,
+    /// Its power is fitted through the sensor's response, since its calls are too brief to
+    /// integrate. With N and 2N loops, the figures are for the difference.
+    Fitted,
 }
 
 /// A kernel's calls that were left out, by reason.
@@ -48,12 +53,14 @@ pub struct LeftOutCounts {
     pub throttled: usize,
     /// See [`LeftOut::TooBrief`].
     pub too_brief: usize,
+    /// See [`LeftOut::Inseparable`].
+    pub inseparable: usize,
     /// See [`LeftOut::Profiled`].
     pub profiled: usize,
 }
 
 /// All the calls of one name.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Default, Serialize)]
 #[non_exhaustive]
 pub struct Kernel {
     /// The name of its events.
@@ -80,6 +87,14 @@ pub struct Kernel {
     pub per_byte: Option<PerUnit>,
     /// The figures per launch, where a call is made of launches.
     pub per_launch: Option<PerUnit>,
+    /// The figures per unit of each work that its events state, such as `tokens`.
+    pub per_unit: BTreeMap<String, PerUnit>,
+    /// The row that has its energy, where a fit cannot tell it from other kinds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
+    /// Of such a row: the occurrences of each kind in it. Its `calls` are those of the rarest.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub members: BTreeMap<String, u64>,
     /// The energy of all its calls together, if each was measured. Profiled ones do not count.
     pub total_energy_j: Option<f64>,
     /// The figures of that sum.
@@ -104,6 +119,23 @@ pub struct Kernel {
     pub calls_throttled: usize,
     /// Those that were left out.
     pub left_out: LeftOutCounts,
+}
+
+impl Kernel {
+    pub(super) fn set_fitted(&mut self, duration_s: f64, figures: Figures) {
+        let units = [&mut self.per_operation, &mut self.per_byte, &mut self.per_launch];
+        for each in units.into_iter().flatten().chain(self.per_unit.values_mut()) {
+            *each = PerUnit::of(&figures, each.count);
+        }
+        self.budget = figures.budget().map(BudgetTable::without_sources);
+        (self.method, self.duration_s, self.figures) = (Method::Fitted, known(duration_s), figures);
+        (self.trimmed_energy_j, self.total_energy_j, self.total) = (None, None, None);
+    }
+
+    pub(super) fn set_total(&mut self, duration_s: f64, figures: Figures) {
+        (self.total_duration_s, self.total_energy_j) = (duration_s, figures.energy_j);
+        self.total = Some(Box::new(figures));
+    }
 }
 
 /// The sum of the calls, if each was measured. How they vary is no error of their sum.
@@ -197,7 +229,7 @@ fn kernel(
     parameters.retain(|key, value| {
         calls.iter().all(|call| call.timed.event.details.parameters.get(key) == Some(value))
     });
-    let per_unit = |count: fn(&Work) -> Option<f64>| {
+    let per_unit = |count: &dyn Fn(&EventDetails) -> Option<f64>| {
         let is_counted = |call: &&&Call<'_>| {
             loops.is_none_or(|loops| call.timed.event.details.loops == Some(loops))
                 && (method == Method::Difference
@@ -206,10 +238,7 @@ fn kernel(
         };
         PerUnit::new(
             &figures,
-            calls
-                .iter()
-                .filter(is_counted)
-                .map(|call| count(call.timed.event.details.work.as_deref()?)),
+            calls.iter().filter(is_counted).map(|call| count(&call.timed.event.details)),
         )
     };
     let total = total(calls, budget).map(Box::new);
@@ -219,9 +248,18 @@ fn kernel(
         method,
         loops,
         duration_s,
-        per_operation: per_unit(|work| work.operations),
-        per_byte: per_unit(|work| work.bytes),
-        per_launch: per_unit(|work| work.launches.map(|launches| launches as f64)),
+        per_operation: per_unit(&|it| {
+            it.work.as_ref().and_then(|it| it.operations).or(it.count_of("operations"))
+        }),
+        per_byte: per_unit(&|it| it.work.as_ref().and_then(|it| it.bytes).or(it.count_of("bytes"))),
+        per_launch: per_unit(&|it| it.work.as_ref()?.launches.map(|launches| launches as f64)),
+        per_unit: first
+            .details
+            .counts()
+            .filter_map(|(unit, _)| Some((unit.to_owned(), per_unit(&|it| it.count_of(unit))?)))
+            .collect(),
+        group: None,
+        members: BTreeMap::new(),
         budget: figures.budget().map(BudgetTable::without_sources),
         figures,
         trimmed_energy_j,
@@ -254,6 +292,7 @@ fn kernel(
             unsettled: left_out(LeftOut::Unsettled),
             throttled: left_out(LeftOut::Throttled),
             too_brief: left_out(LeftOut::TooBrief),
+            inseparable: left_out(LeftOut::Inseparable),
             profiled: left_out(LeftOut::Profiled),
         },
     }
@@ -275,7 +314,9 @@ pub fn summarise(
         groups[position].push(call);
     }
     groups.sort_by_key(|group| group[0].timed.event.details.step);
-    let unrepeated = if is_campaign { Unrepeated::pooled(calls) } else { Unrepeated::Itself };
+    let is_allocated = calls.iter().all(|call| call.flags.contains(&Flag::Allocated));
+    let unrepeated =
+        if is_campaign && !is_allocated { Unrepeated::pooled(calls) } else { Unrepeated::Itself };
     let of_group = |group: &Vec<&Call<'_>>| {
         let mut own = Diagnostics::default();
         (kernel(group, budget, unrepeated, &mut own), own)

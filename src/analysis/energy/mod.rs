@@ -5,6 +5,7 @@ mod amounts;
 mod budget;
 mod calls;
 mod figures;
+mod fitted;
 mod idle;
 mod kernels;
 mod overlap;
@@ -24,6 +25,9 @@ mod work;
 pub use budget::{Budget, ChannelLevel, SENSOR, UncertaintyNotes};
 pub use calls::{Flag, LeftOut};
 pub use figures::{Figures, RailShare};
+pub use fitted::{
+    ANY_REGION, EventFitReport, Fitted, Kinds, MIN_BRIEF_OCCURRENCES, Place, Sensor, SensorFit,
+};
 pub use kernels::{Kernel, LeftOutCounts, Method};
 pub use response::ResponseMode;
 pub use sensed::SensorSum;
@@ -101,11 +105,13 @@ impl IdlePower {
     /// The response that was measured, if a lag would not do.
     pub fn response_in_words(&self) -> Option<String> {
         let words = |mode: &ResponseMode| {
-            let ringing = mode.frequency_hz.map(|hz| format!(", ringing at {}", quantity(hz, "Hz")));
+            let ringing =
+                mode.frequency_hz.map(|hz| format!(", ringing at {}", quantity(hz, "Hz")));
             let (percent, decay) = (100.0 * mode.share, quantity(mode.decay_s, "s"));
             format!("{percent:.1}% fades in {decay}{}", ringing.unwrap_or_default())
         };
-        (!self.response.is_empty()).then(|| Vec::from_iter(self.response.iter().map(words)).join("; "))
+        (!self.response.is_empty())
+            .then(|| Vec::from_iter(self.response.iter().map(words)).join("; "))
     }
 }
 
@@ -125,6 +131,17 @@ pub struct Energies {
     pub calls: Layer,
     /// In the order in which they were given.
     pub inner: [Layer; 2],
+    pub fits: Vec<EventFitReport>,
+}
+
+/// What is measured.
+pub struct Intervals<'a> {
+    pub timeline: &'a Timeline<'a>,
+    /// The regions and the pools of traced kernels, which lie within the timeline's events.
+    pub inner: [&'a [Event]; 2],
+    pub states: States,
+    /// For those that are too brief to integrate.
+    pub fitted: Option<Fitted<'a>>,
 }
 
 /// The figures that a kernel would get whose rails draw these watts. Of the scatter, only
@@ -138,13 +155,10 @@ pub fn expected(budget: &Budget, rails_w: &[f64], duration_s: f64, stderr_j: f64
     Figures::new(&amounts, budget, &Scatter::Modelled(&[error]), &[])
 }
 
-/// `inner` has two lists of events that lie within the timeline's, each with what they are called.
 pub fn measure(
     source: &PowerSource<'_>,
-    timeline: &Timeline<'_>,
-    inner: [(&str, &[Event]); 2],
+    Intervals { timeline, inner, states, fitted }: &Intervals<'_>,
     budget: &Budget,
-    states: &States,
     diagnostics: &mut Diagnostics,
     control: &Control,
 ) -> Result<Energies> {
@@ -156,7 +170,11 @@ pub fn measure(
         .filter(|(_, timed)| timed.event.kind == KERNEL)
         .collect();
     let mut calls = source.calls(&kernels, control)?;
-    if source.is_instrument() {
+    let place = fitted.as_ref().map_or(Place::Call, Fitted::place_of_calls);
+    if let Some(fitted) = fitted {
+        fitted.warn(diagnostics);
+        fitted.allocate(place, &mut calls);
+    } else if source.is_instrument() {
         calls::refuse_falling_rail(&calls, budget)?;
     }
     settling::flag_states(&mut calls, states, &source.marker_levels(timeline), diagnostics);
@@ -182,6 +200,7 @@ pub fn measure(
     };
     let [(power_w, u95_w), (cold_power_w, cold_u95_w)] =
         source.idle_levels().map(|it| level(it).unzip());
+    let (power_w, u95_w) = fitted.as_ref().and_then(Fitted::idle_w).or(power_w.zip(u95_w)).unzip();
     let origin_s = source.origin_s();
     let region = |call: &Call<'_>| Region {
         name: call.timed.event.name.clone(),
@@ -198,31 +217,50 @@ pub fn measure(
         window: call.window,
         carried_j: call.carried_j,
     };
-    let mut layer = |noun: &str, calls: &[Call<'_>], is_campaign: bool| {
-        calls::warn(calls, noun, diagnostics);
+    let mut layer = |place: Place, calls: &[Call<'_>], is_campaign: bool| {
+        let kernels = kernels::summarise(calls, budget, is_campaign, diagnostics);
+        let (noun, is_replaced) = match place {
+            Place::Named => ("regions", false),
+            Place::Traced => {
+                ("traced kernels and pools", fitted.as_ref().is_some_and(|it| !it.is_refused()))
+            }
+            _ => ("calls", false),
+        };
+        if !is_replaced {
+            calls::warn(calls, noun, diagnostics);
+        }
         Layer {
-            kernels: kernels::summarise(calls, budget, is_campaign, diagnostics),
+            kernels: fitted.iter().fold(kernels, |kernels, it| it.complete(place, calls, kernels)),
             regions: calls.par_iter().map(region).collect(),
         }
     };
-    let calls = layer("calls", &calls, is_campaign);
-    let [first, second] = inner.map(|(noun, events)| {
-        let placed = events.iter().map(|event| {
-            let timed = timeline.inner(event);
-            (
-                timeline
-                    .events
-                    .partition_point(|outer| outer.start_s <= timed.start_s)
-                    .saturating_sub(1),
-                timed,
-            )
+    let calls = layer(place, &calls, is_campaign);
+    let [first, second] =
+        [(Place::Named, inner[0]), (Place::Traced, inner[1])].map(|(place, events)| {
+            if events.is_empty() {
+                return Ok(Layer::default());
+            }
+            let placed = events.iter().map(|event| {
+                let timed = timeline.inner(event);
+                (
+                    timeline
+                        .events
+                        .partition_point(|outer| outer.start_s <= timed.start_s)
+                        .saturating_sub(1),
+                    timed,
+                )
+            });
+            let mut calls = source.calls(&placed.collect::<Vec<_>>(), control)?;
+            let overlaps = Overlaps::of(events);
+            overlaps.split(&mut calls, &source.energies_j(&overlaps.pieces_ns, timeline)?);
+            fitted.iter().for_each(|fitted| fitted.allocate(place, &mut calls));
+            Result::<Layer>::Ok(layer(place, &calls, false))
         });
-        let mut calls = source.calls(&placed.collect::<Vec<_>>(), control)?;
-        let overlaps = Overlaps::of(events);
-        overlaps.split(&mut calls, &source.energies_j(&overlaps.pieces_ns, timeline)?);
-        Result::<Layer>::Ok(layer(noun, &calls, false))
-    });
-    let empty = calls.kernels.iter().filter(|kernel| kernel.figures.energy_j.is_none()).count();
+    let empty = calls
+        .kernels
+        .iter()
+        .filter(|it| it.figures.energy_j.is_none() && it.group.is_none())
+        .count();
     if empty > 0 {
         diagnostics.add(
             Code::NoEnergy,
@@ -233,5 +271,6 @@ pub fn measure(
         idle: IdlePower { power_w, u95_w, cold_power_w, cold_u95_w, response: source.response() },
         calls,
         inner: [first?, second?],
+        fits: fitted.iter().flat_map(Fitted::reports).collect(),
     })
 }

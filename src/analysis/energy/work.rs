@@ -1,10 +1,10 @@
-//! A kernel's energy over what it did: operations, bytes or launches.
+//! A kernel's energy over what it did: operations, bytes, launches or any count that it states.
 
 use serde::Serialize;
 
 use super::Figures;
 
-/// A kernel's figures divided by its operations, bytes or launches.
+/// A kernel's figures divided by a count of its work.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct PerUnit {
@@ -27,13 +27,17 @@ impl PerUnit {
         counts: impl Iterator<Item = Option<f64>>,
     ) -> Option<Self> {
         let count = crate::analysis::stats::mean(&counts.collect::<Option<Vec<f64>>>()?);
+        (count > 0.0).then(|| Self::of(figures, count))
+    }
+
+    pub(super) fn of(figures: &Figures, count: f64) -> Self {
         let each = |joules: Option<f64>| joules.map(|joules| joules / count);
-        (count > 0.0).then(|| Self {
+        Self {
             count,
             energy_j: each(figures.energy_j),
             u95_j: each(figures.u95_j),
             above_idle_j: each(figures.above_idle_j),
             above_idle_u95_j: each(figures.above_idle_u95_j),
-        })
+        }
     }
 }

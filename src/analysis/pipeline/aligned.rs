@@ -17,7 +17,7 @@ use crate::analysis::trace::Trace;
 use crate::calibration::Drifts;
 use crate::signal::numbers::quantity;
 use crate::signal::{
-    ClockSync, Code, Diagnostics, Error, ErrorKind, Event, MARKER, Result, Source, Summary,
+    ClockSync, Code, Diagnostics, Error, ErrorKind, Event, Events, MARKER, Result, Source, Summary,
     seconds_between,
 };
 use crate::store::{Attachment, Capture};
@@ -263,12 +263,12 @@ pub(crate) fn usual_alignment(
     }
 }
 
-impl Job<'_> {
+impl<'a> Job<'a> {
     /// With `assumed_clock_s`, the events are taken to be on the powers' own clock, to within that.
     pub(super) fn of_aligned(
         &self,
         powers: &[Power],
-        events: Vec<Event>,
+        events: Events,
         assumed_clock_s: Option<f64>,
         evidence: Option<&mut Evidence>,
         diagnostics: &mut Diagnostics,
@@ -334,15 +334,13 @@ impl Job<'_> {
         let budget = budget.unwrap_or_else(|| Budget::new(None));
         let markers = markers(&alignments[0], &timeline, on, diagnostics);
         let clock = clock(&contents.syncs, &alignments[0], &timeline, on, diagnostics);
-        let energies = energy::measure(
-            &PowerSource::aligned(&alignments, &timeline, diagnostics, control)?,
-            &timeline,
-            layers.inner(),
-            &budget,
-            &self.states(&layers, &uuids)?,
-            diagnostics,
-            control,
-        )?;
+        let sensors = self.aligned_sensors(&alignments, &timeline, &layers.kinds)?;
+        let intervals = self.intervals((&layers, &timeline), &uuids, &sensors, &budget)?;
+        let mut of_pauses = Diagnostics::default();
+        let source = PowerSource::aligned(&alignments, &timeline, &mut of_pauses, control)?;
+        // A fit has its own idle level.
+        diagnostics.extend(of_pauses.iter().filter(|_| intervals.fitted.is_none()));
+        let energies = energy::measure(&source, &intervals, &budget, diagnostics, control)?;
         let (powers, notes) = (powers.to_vec(), budget.notes);
         Ok(Found { powers, uuids, layers, energies, markers, clock, notes })
     }

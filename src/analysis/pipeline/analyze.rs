@@ -15,14 +15,18 @@ use crate::analysis::align::{ASSUMED_CLOCK_S, AlignOn, Extents, Timeline};
 use crate::analysis::certify::CorrectedSensor;
 use crate::analysis::certify::certified::Certified;
 use crate::analysis::coverage::{Coverage, warn_of_sensor_mismatch};
-use crate::analysis::energy::{Energies, IdlePower, Kernel, Layer, Region, UncertaintyNotes};
+use crate::analysis::energy::{
+    Energies, EventFitReport, IdlePower, Kernel, Layer, MIN_BRIEF_OCCURRENCES, Region,
+    UncertaintyNotes,
+};
 use crate::analysis::piece_cache::Room;
+use crate::analysis::pooling::RESOLVED_VALUES;
 use crate::analysis::power::Power;
 use crate::analysis::sensors::Series;
 use crate::calibration::Circuit;
 use crate::signal::{
-    ClockSyncs, Code, Control, Diagnostics, Error, ErrorKind, Event, KERNEL, MARKER, REGION,
-    Reading, Result, Source, TRACED, seconds_between, to_ns,
+    ClockSyncs, Code, Control, Diagnostics, Error, ErrorKind, Event, Events, KERNEL, MARKER,
+    REGION, Reading, Result, SETUP, Source, TRACED, seconds_between, to_ns,
 };
 use crate::store::{Capture, Inputs};
 
@@ -190,8 +194,10 @@ pub struct Analysis {
     pub regions: Vec<Region>,
     /// The regions that a command named. They lie within its calls.
     pub named: Layer,
-    /// A command's traced kernels, pooled. They lie within its calls.
+    /// A command's traced kernels. They lie within its calls, and its `regions` are their pools.
     pub traced: Layer,
+    /// For each sensor, the fit of the events that are too brief to integrate, if there is one.
+    pub fits: Vec<EventFitReport>,
     /// Each certified sensor, from the first event to the last.
     pub corrected: Vec<CorrectedSensor>,
     /// The target's card, versions, modes and limits.
@@ -254,7 +260,7 @@ pub(crate) fn inspect_open(
     let mut diagnostics = capture.diagnostics();
     let certified = Certified::all(capture, &request.certificates, &mut diagnostics)?;
     let job = Job::new(capture, request, &certified, &mut diagnostics, control)?;
-    let analysis = job.analyze(capture.events()?, evidence, diagnostics)?;
+    let analysis = job.analyze(capture.compact_events()?, evidence, diagnostics)?;
     Ok(Analysis { inputs: request.inputs(), ..analysis })
 }
 
@@ -281,8 +287,8 @@ pub(super) struct Found {
 }
 
 /// What to add to the events' times to put them in the `whole` recording, if that is plain.
-fn zone_of(whole: &Event, events: &[Event]) -> Option<i64> {
-    let events_ns = [events.first()?.start_ns, events.iter().map(|event| event.end_ns).max()?];
+fn zone_of(whole: &Event, events: &Events) -> Option<i64> {
+    let events_ns = events.extent_ns()?;
     Extents { recorded_ns: [whole.start_ns, whole.end_ns], events_ns }.plain_shift_ns()
 }
 
@@ -340,15 +346,26 @@ impl<'a> Job<'a> {
         }
     }
 
+    /// Whether most events are too brief for the power to resolve, and enough of them to be fitted.
+    fn are_brief(&self, powers: &[Power], events: &Events) -> Result<bool> {
+        let Some(resolution_s) = self.slow_resolution_s(&powers[0])? else { return Ok(false) };
+        let listed = events.listed.iter().filter(|it| [KERNEL, REGION].contains(&it.kind.as_str()));
+        let launches =
+            events.launches.list.iter().map(|it| seconds_between(it.start_ns, it.end_ns));
+        let lengths_s = listed.map(|it| seconds_between(it.start_ns, it.end_ns)).chain(launches);
+        let brief = lengths_s.clone().filter(|&it| it < RESOLVED_VALUES * resolution_s).count();
+        Ok(brief >= MIN_BRIEF_OCCURRENCES && 2 * brief > lengths_s.count())
+    }
+
     /// Events are sought in the power where that can be done, and otherwise taken to be on its clock.
     fn find(
         &self,
-        mut events: Vec<Event>,
+        mut events: Events,
         mut evidence: Option<&mut Evidence>,
         diagnostics: &mut Diagnostics,
     ) -> Result<Found> {
         let Self { capture, choices, .. } = self;
-        let has = |kind| events.iter().any(|event| event.kind == kind);
+        let has = |kind| events.has(kind);
         let (has_calls, has_regions) = (has(MARKER) || has(KERNEL) || has(TRACED), has(REGION));
         if choices.align == Some(AlignOn::Markers) && !has(MARKER) {
             return Err(Error::input(
@@ -369,14 +386,19 @@ impl<'a> Job<'a> {
         // An idle card among several has no edges to be found by.
         let is_sum_of_logs = is_log && powers.len() > 1 && !has(MARKER);
         let asks_for_clock = choices.align == Some(AlignOn::Clock);
-        let wants_integral = is_sum_of_logs || (is_log && asks_for_clock);
+        // Events that the power cannot resolve have no edges in it either.
+        let are_brief =
+            may_use_clock && syncs.is_none() && !has(MARKER) && self.are_brief(&powers, &events)?;
+        let wants_integral = is_sum_of_logs || (is_log && asks_for_clock) || are_brief;
         if has_calls && !is_counter && (syncs.is_some() || !wants_integral) {
             return self.of_aligned(&powers, events, None, evidence, diagnostics);
         }
         let whole = self.whole(&powers, is_log)?;
         // A zone is taken with no word from the trace only where that cannot be had, or is not wanted.
         let zone_ns = zone_of(&whole, &events).filter(|&zone_ns| {
-            zone_ns == 0 || (syncs.is_none() && (asks_for_clock || is_counter || is_sum_of_logs))
+            zone_ns == 0
+                || (syncs.is_none()
+                    && (asks_for_clock || is_counter || is_sum_of_logs || are_brief))
         });
         let is_inside = zone_ns.is_some();
         let can_assume = may_use_clock && is_inside;
@@ -389,12 +411,13 @@ impl<'a> Job<'a> {
                 "choose a power in watts with --power",
             ));
         }
-        let prefers_clock = asks_for_clock || syncs.is_some() || (is_log && !has_calls);
+        let prefers_clock =
+            asks_for_clock || are_brief || syncs.is_some() || (is_log && !has_calls);
         if (has_calls || has_regions) && !is_counter && !(can_assume && prefers_clock) {
             let mut sought = events.clone();
             if !has_calls {
-                sought.splice(..0, calls_of_regions(&events));
-                sought.sort_by_key(|event| event.start_ns);
+                sought.listed.splice(..0, calls_of_regions(&events.listed));
+                sought.sort();
             }
             let mut own = diagnostics.clone();
             let found = self.of_aligned(&powers, sought, None, evidence.as_deref_mut(), &mut own);
@@ -410,10 +433,7 @@ impl<'a> Job<'a> {
         }
         let zone_ns = zone_ns.unwrap_or(0);
         warn_of_zone(zone_ns, &powers[0].address, diagnostics);
-        for event in &mut events {
-            event.start_ns = event.start_ns.saturating_add(zone_ns);
-            event.end_ns = event.end_ns.saturating_add(zone_ns);
-        }
+        events.shift(zone_ns);
         let mut found =
             self.on_own_clock(&powers, &whole, is_log, events, evidence, diagnostics)?;
         found.clock.offset_s += seconds_between(0, zone_ns);
@@ -426,50 +446,59 @@ impl<'a> Job<'a> {
         powers: &[Power],
         whole: &Event,
         is_log: bool,
-        mut events: Vec<Event>,
+        mut events: Events,
         evidence: Option<&mut Evidence>,
         diagnostics: &mut Diagnostics,
     ) -> Result<Found> {
-        events.retain(|event| [KERNEL, TRACED, REGION].contains(&event.kind.as_str()));
+        events.listed.retain(|event| [KERNEL, REGION, SETUP].contains(&event.kind.as_str()));
         let Power { stream, address, .. } = &powers[0];
-        let is_assumed = !events.is_empty() && self.capture.contents().syncs_to(*stream).is_none();
-        if is_assumed {
-            let message = format!(
-                "the events are taken to be on the clock of {address}, which nothing confirms"
-            );
-            diagnostics.add(Code::ClockAssumed, message);
-        }
+        let is_assumed = (events.has(KERNEL) || events.has(REGION) || events.has(TRACED))
+            && self.capture.contents().syncs_to(*stream).is_none();
         let series = self.series(&powers[0]);
         if series.is_counter() && series.about().reading != Reading::Counter {
             diagnostics
                 .add(Code::Assumed, format!("{address} is read as a running total of joules"));
         }
-        let is_whole = events.iter().all(|event| event.kind == REGION);
+        let is_whole = !events.has(KERNEL) && !events.has(TRACED);
         if is_whole {
-            events.insert(0, whole.clone());
-        }
-        if is_log {
-            return self.of_logs(powers, whole, events, evidence, diagnostics);
+            events.listed.insert(0, whole.clone());
         }
         let mut own = Diagnostics::default();
-        let assumed_clock_s = if is_assumed { ASSUMED_CLOCK_S } else { 0.0 };
-        let found = self.of_aligned(powers, events, Some(assumed_clock_s), evidence, &mut own);
+        let found = if is_log {
+            self.of_logs(powers, whole, events, evidence, &mut own)?
+        } else {
+            let assumed_clock_s = if is_assumed { ASSUMED_CLOCK_S } else { 0.0 };
+            self.of_aligned(powers, events, Some(assumed_clock_s), evidence, &mut own)?
+        };
+        // A fit that explains the readings confirms the clock.
+        if is_assumed && !own.has(Code::Fitted) {
+            let message = format!(
+                "the events are taken to be on the clock of {address}, which nothing confirms"
+            );
+            diagnostics.add(Code::ClockAssumed, message);
+        }
         // A whole recording has no pauses, which is no fault.
         diagnostics.extend(own.iter().filter(|it| !is_whole || it.code != Code::IdleUncertain));
-        found
+        Ok(found)
     }
 
     pub fn analyze(
         &self,
-        events: Vec<Event>,
+        events: Events,
         evidence: Option<&mut Evidence>,
         mut diagnostics: Diagnostics,
     ) -> Result<Analysis> {
         let Self { capture, circuit, certified, .. } = self;
-        let _room = Room::for_events(events.len());
+        let _room = Room::for_events(events.listed.len() + events.launches.list.len());
         let Found { powers, uuids, layers, energies, markers, clock, notes } =
             self.find(events, evidence, &mut diagnostics)?;
-        let Energies { idle, mut calls, inner: [mut named, mut traced] } = energies;
+        let Energies { idle, mut calls, inner: [mut named, mut traced], fits } = energies;
+        let has_result = calls.kernels.iter().any(|kernel| kernel.figures.energy_j.is_some());
+        if let Some(refusal) =
+            diagnostics.iter().find(|it| it.code == Code::Unexplained && !has_result)
+        {
+            return Err(Error::input(&refusal.message, &refusal.remedy).coded(Code::Unexplained));
+        }
         let mut coverage = Coverage::of(*capture, &powers, circuit.as_ref(), &mut diagnostics)?;
         if coverage.complete == Some(true) {
             let mean_w = |power: &Power| Ok(power.mean_w(&capture.summaries(power.stream)?));
@@ -511,6 +540,7 @@ impl<'a> Job<'a> {
             regions: calls.regions,
             named,
             traced,
+            fits,
             corrected,
             target: capture.manifest().target.clone(),
             uncertainty: notes,

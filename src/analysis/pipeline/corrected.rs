@@ -8,7 +8,7 @@ use crate::analysis::certify::CorrectedSensor;
 use crate::analysis::certify::certified::Certified;
 use crate::analysis::certify::channels::stored;
 use crate::analysis::coverage::{Coverage, Scope};
-use crate::analysis::energy::{Figures, Kernel, Layer, RailShare, Region};
+use crate::analysis::energy::{Figures, Kernel, Layer, Method, RailShare, Region};
 use crate::analysis::power::Power;
 use crate::analysis::sensor_fit::Correction;
 use crate::analysis::sensors::Series;
@@ -141,7 +141,7 @@ fn hold_to_limits(kernels: &mut [Kernel], regions: &mut [Region], correction: &C
         raise(figures, *share * limit_w(&[interval_ns], bursts.contains(name), figures.power_w));
         by_name.entry(name).or_default().extend(left_out.is_none().then_some(interval_ns));
     }
-    for kernel in kernels {
+    for kernel in kernels.iter_mut().filter(|kernel| kernel.method != Method::Fitted) {
         let Some(intervals_ns) = by_name.get(&kernel.name) else { continue };
         let limit_w =
             limit_w(intervals_ns, kernel.calls_per_burst.is_some(), kernel.figures.power_w);
@@ -182,7 +182,7 @@ pub(crate) fn annotate(
             hold_to_limits(kernels, regions, &certified.correction);
         }
         // Bursts meet the sensor in random phases, so what hides from it shows as scatter.
-        if kernels.iter().any(|it| it.calls_per_burst.is_none()) {
+        if kernels.iter().any(|it| it.calls_per_burst.is_none() && it.method != Method::Fitted) {
             in_use.iter().flatten().for_each(|it| it.correction.warn_of_blindness(diagnostics));
         }
     }

@@ -1,35 +1,34 @@
 //! The intervals that are measured: calls, and the regions and traced kernels within them.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 
+use crate::analysis::energy::{ANY_REGION, Kinds};
 use crate::analysis::pooling;
-use crate::signal::{Code, Error, Event, KERNEL, REGION, Result, TRACED};
+use crate::signal::{Code, Error, Event, Events, KERNEL, Launches, REGION, Result};
 use crate::store::Capture;
-
-/// The name of a call that is made of regions.
-pub const ANY_REGION: &str = "(regions)";
 
 /// Each layer counts a moment once, but for regions that nest.
 pub struct Layers {
     /// Markers and calls.
     pub top: Vec<Event>,
     pub regions: Vec<Event>,
+    /// Pools of traced kernels.
     pub traced: Vec<Event>,
+    /// What ran when, for the fit of brief events.
+    pub kinds: Kinds,
 }
 
-/// The traced kernels of the measured cards, by CUDA's index of each. Those are `uuids`, or the one
-/// of the index `wanted`.
+/// The measured cards among those that have traced kernels, by CUDA's index. Those are `uuids`, or
+/// the one of the index `wanted`.
 fn traced<'a>(
-    events: &'a [Event],
+    launches: &'a Launches,
     visible: &[String],
     uuids: &[String],
     wanted: Option<u32>,
-) -> Result<BTreeMap<Option<&'a str>, Vec<&'a Event>>> {
-    let mut kernels = BTreeMap::<_, Vec<_>>::new();
-    for event in events.iter().filter(|event| event.kind == TRACED) {
-        kernels.entry(event.details.device.as_deref()).or_default().push(event);
-    }
-    let devices = Vec::from_iter(kernels.keys().flatten().copied());
+) -> Result<BTreeSet<Option<&'a str>>> {
+    let mut kernels =
+        BTreeSet::from_iter(launches.kernels.iter().map(|it| it.details.device.as_deref()));
+    let devices = Vec::from_iter(kernels.iter().flatten().copied());
     let choose = |cause: String| {
         let remedy = format!("name the measured one with --device: {}", devices.join(" or "));
         Err(Error::input(cause, remedy).coded(Code::SeveralDevices))
@@ -46,7 +45,7 @@ fn traced<'a>(
         None if devices.len() > 1 => return choose("kernels were traced on several GPUs".into()),
         None => return Ok(kernels),
     };
-    kernels.retain(|device, _| device.is_none_or(|device| indices.iter().any(|it| it == device)));
+    kernels.retain(|device| device.is_none_or(|device| indices.iter().any(|it| it == device)));
     Ok(kernels)
 }
 
@@ -91,33 +90,30 @@ impl Layers {
     /// Where there are no calls, traced kernels take their place.
     pub fn new(
         capture: &Capture,
-        mut events: Vec<Event>,
+        Events { listed: mut events, launches, .. }: Events,
         uuids: &[String],
         device: Option<u32>,
         resolution_s: f64,
     ) -> Result<Self> {
         let visible = capture.manifest().monitored.as_ref().map_or(&[][..], |it| &it.visible_gpus);
-        let mut pools = Vec::new();
-        for (index, kernels) in traced(&events, visible, uuids, device)? {
+        let (mut pools, mut cards) = (Vec::new(), Vec::new());
+        for index in traced(&launches, visible, uuids, device)? {
             let uuid = index.and_then(|index| visible.get(index.parse::<usize>().ok()?));
-            for mut pool in pooling::pool(&kernels, resolution_s) {
+            cards.push((index, uuid));
+            for mut pool in pooling::pool(&launches, index, resolution_s) {
                 pool.event.details.device = uuid.cloned().or(pool.event.details.device);
                 pools.push(pool.event);
             }
         }
         pools.sort_by_key(|event| event.start_ns);
         let mut regions = Vec::from_iter(events.iter().filter(|it| it.kind == REGION).cloned());
+        add_settings(&mut regions, &events);
+        let kinds = Kinds::new(&events, &regions, &launches, &cards);
         if events.iter().all(|event| event.kind != KERNEL) {
             events.append(&mut pools);
             events.sort_by_key(|event| event.start_ns);
         }
-        add_settings(&mut regions, &events);
         add_settings(&mut pools, &events);
-        Ok(Self { top: events, regions, traced: pools })
-    }
-
-    /// Each with what its events are called.
-    pub fn inner(&self) -> [(&str, &[Event]); 2] {
-        [("regions", &self.regions), ("traced kernels and pools", &self.traced)]
+        Ok(Self { top: events, regions, traced: pools, kinds })
     }
 }

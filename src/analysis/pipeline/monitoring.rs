@@ -7,7 +7,7 @@ use crate::analysis::sensors::totals::{self, Family};
 use crate::analysis::sensors::{Meter, Series, soundness, without};
 use crate::signal::numbers::quantity;
 use crate::signal::{
-    Code, Control, Diagnostics, Error, Event, KERNEL, Result, Source, TRACED, seconds_between,
+    Code, Control, Diagnostics, Error, Event, Events, KERNEL, Result, Source, seconds_between,
 };
 use crate::store::{Capture, Monitored};
 
@@ -48,8 +48,8 @@ fn command_of(capture: &Capture, monitored: &Monitored, events: &[Event]) -> Res
 }
 
 /// The cards on which one of the command's processes or kernels was seen.
-fn used_gpus<'a>(monitored: &'a Monitored, events: &[Event]) -> BTreeSet<&'a str> {
-    let traced = events.iter().filter(|event| event.kind == TRACED);
+fn used_gpus<'a>(monitored: &'a Monitored, events: &Events) -> BTreeSet<&'a str> {
+    let traced = events.launches.kernels.iter();
     let places = BTreeSet::from_iter(traced.filter_map(|event| event.details.device.as_deref()));
     let traced =
         places.into_iter().filter_map(|it| monitored.visible_gpus.get(it.parse::<usize>().ok()?));
@@ -91,12 +91,12 @@ impl<'a> Monitoring<'a> {
     pub fn of(
         capture: &'a Capture,
         monitored: &'a Monitored,
-        events: &[Event],
+        events: &Events,
         certified: &[Certified],
         diagnostics: &mut Diagnostics,
         control: &Control,
     ) -> Result<Self> {
-        let (command, complete) = command_of(capture, monitored, events)?;
+        let (command, complete) = command_of(capture, monitored, &events.listed)?;
         let command_ns = (command.start_ns, command.end_ns);
         let running_ns = without(command_ns, &monitored.suspended_ns);
         let length_s = |all_ns: &[(i64, i64)]| {

@@ -11,7 +11,7 @@ use crate::analysis::power::Power;
 use crate::analysis::sensors::Meter;
 use crate::analysis::sensors::totals;
 use crate::analysis::trace::Trace;
-use crate::signal::{Code, Diagnostics, Error, Event, KERNEL, Result, Source, nearest};
+use crate::signal::{Code, Diagnostics, Error, Event, Events, KERNEL, Result, Source, nearest};
 use crate::store::Monitored;
 
 /// The total, channel or card that was asked for; by default the first total.
@@ -61,7 +61,7 @@ impl Job<'_> {
     pub(super) fn of_command(
         &self,
         monitored: &Monitored,
-        mut events: Vec<Event>,
+        mut events: Events,
         evidence: Option<&mut Evidence>,
         diagnostics: &mut Diagnostics,
     ) -> Result<Found> {
@@ -73,8 +73,8 @@ impl Job<'_> {
             diagnostics,
             self.control,
         )?;
-        if !events.contains(&monitoring.command) {
-            events.insert(0, monitoring.command.clone());
+        if !events.listed.contains(&monitoring.command) {
+            events.listed.insert(0, monitoring.command.clone());
         }
         let sum = SensorSum::new(chosen(self, &monitoring)?, &monitored.suspended_ns);
         self.of_sensors(sum, &monitoring.command, events, evidence, diagnostics)
@@ -85,7 +85,7 @@ impl Job<'_> {
         &self,
         powers: &[Power],
         whole: &Event,
-        events: Vec<Event>,
+        events: Events,
         evidence: Option<&mut Evidence>,
         diagnostics: &mut Diagnostics,
     ) -> Result<Found> {
@@ -114,7 +114,7 @@ impl Job<'_> {
         &self,
         sum: SensorSum<'_>,
         whole: &Event,
-        events: Vec<Event>,
+        events: Events,
         evidence: Option<&mut Evidence>,
         diagnostics: &mut Diagnostics,
     ) -> Result<Found> {
@@ -148,15 +148,18 @@ impl Job<'_> {
                 self.control,
             )?;
         }
-        let energies = energy::measure(
-            &PowerSource::Sensors(&sum, whole),
-            &timeline,
-            layers.inner(),
-            &sum.budget,
-            &self.states(&layers, &uuids)?,
-            diagnostics,
-            self.control,
-        )?;
+        let is_suspended = self
+            .capture
+            .manifest()
+            .monitored
+            .as_ref()
+            .is_some_and(|it| !it.suspended_ns.is_empty());
+        let meters = sum.meters.iter().filter(|_| !is_suspended);
+        let sensors = Vec::from_iter(meters.map(|meter| self.sensor_of(meter, &layers.kinds)));
+        let intervals = self.intervals((&layers, &timeline), &uuids, &sensors, &sum.budget)?;
+        let source = PowerSource::Sensors(&sum, whole);
+        let energies =
+            energy::measure(&source, &intervals, &sum.budget, diagnostics, self.control)?;
         let clock = Clock {
             aligned_on: AlignOn::Clock,
             points: 0,

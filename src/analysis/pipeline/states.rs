@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use super::analyze::Job;
-use super::layers::Layers;
 use super::counters::{applied_profile, counters_of};
+use super::layers::Layers;
 use crate::analysis::energy::{self, Flag, Layer};
 use crate::analysis::sensors::state::{self, Interval, States};
 use crate::signal::sensor::THROTTLES;
@@ -74,11 +74,12 @@ pub(crate) fn add_states<'a>(
     let interval = |event: &&Event| Interval {
         from_ns: event.start_ns,
         to_ns: event.end_ns,
-        group: groups[&event.name],
+        // A pool of fitted kernels has no row.
+        group: groups.get(&event.name).copied().unwrap_or(groups.len()),
     };
     let intervals: Vec<Interval> = events.iter().map(interval).collect();
     let is_wanted = |stream: &Stream| is_of(uuids, stream);
-    let states = state::during(capture, &intervals, groups.len(), is_wanted, |_| true)?;
+    let states = state::during(capture, &intervals, groups.len() + 1, is_wanted, |_| true)?;
     for ((call, interval), _) in layer
         .regions
         .iter_mut()
@@ -87,7 +88,7 @@ pub(crate) fn add_states<'a>(
         .filter(|((call, _), bits)| **bits != 0 && !call.flags.contains(&Flag::Throttled))
     {
         call.flags.push(Flag::Throttled);
-        layer.kernels[interval.group].calls_throttled += 1;
+        layer.kernels.get_mut(interval.group).into_iter().for_each(|it| it.calls_throttled += 1);
     }
     if let Some(reasons) = states.throttled_by() {
         let count = states.throttles.iter().filter(|&&bits| bits != 0).count();
@@ -107,7 +108,7 @@ pub(crate) fn add_states<'a>(
     if let Some(profile) = applied_profile(capture)? {
         let one_of_each: HashMap<usize, &Event> =
             intervals.iter().map(|interval| interval.group).zip(events).collect();
-        for (group, event) in one_of_each {
+        for (group, event) in one_of_each.into_iter().filter(|it| it.0 < groups.len()) {
             layer.kernels[group]
                 .counters
                 .extend_from_slice(counters_of(&profile, event).unwrap_or_default());

@@ -4,19 +4,20 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::analyze::{Analysis, Analyze, Job, RECORDING};
-use super::layers::ANY_REGION;
 use super::monitoring::Monitoring;
+use super::parts::{Part, PartEnergy, Parts};
 use super::states::throttle_code;
 use crate::analysis::certify::certified::Certified;
 use crate::analysis::coverage::Scope;
-use crate::analysis::energy::{Figures, Flag, Kernel, Region, UncertaintyNotes};
+use crate::analysis::energy::{
+    ANY_REGION, EventFitReport, Figures, Flag, Kernel, Method, Region, UncertaintyNotes,
+};
 use crate::analysis::power::Power;
-use crate::analysis::sensors::parts::{self, Part, PartEnergy};
 use crate::analysis::sensors::state::{self, Counter, Interval};
 use crate::analysis::sensors::totals::{self, GPUS, Total};
 use crate::analysis::sensors::{SensorChannel, SensorEnergy};
 use crate::signal::{
-    CardProcess, Code, Control, Diagnostics, ErrorKind, Result, Source, Stream, WALL,
+    CardProcess, Code, Control, Diagnostics, ErrorKind, Events, Result, Source, Stream, WALL,
 };
 use crate::store::{Capture, Inputs, Monitored};
 
@@ -48,6 +49,8 @@ pub struct Summary {
     pub regions: Vec<Part>,
     /// Its traced kernels, or a recording's kernels.
     pub kernels: Vec<Part>,
+    /// For each sensor, the fit of the events that are too brief to integrate, if there is one.
+    pub fits: Vec<EventFitReport>,
     /// Clocks, temperatures, utilisation and counters.
     pub counters: Vec<Counter>,
     /// The processes that were seen on the cards.
@@ -102,7 +105,7 @@ fn of_command(
     monitored: &Monitored,
     diagnostics: &mut Diagnostics,
 ) -> Result<Summary> {
-    let (capture, events) = (job.capture, job.capture.events()?);
+    let (capture, events) = (job.capture, job.capture.compact_events()?);
     let monitoring =
         Monitoring::of(capture, monitored, &events, job.certified, diagnostics, job.control)?;
     let Monitoring { command, meters, .. } = &monitoring;
@@ -128,7 +131,8 @@ fn of_command(
         diagnostics.add(throttle_code(capture, &states), message);
     }
     let (preferred, families) = (totals::preferred(meters), monitoring.families());
-    let suspended_ns = &monitored.suspended_ns;
+    let Parts { regions, kernels, fits } =
+        job.parts(&events, monitored, &preferred, &families, diagnostics)?;
     Ok(Summary {
         simulated: capture.contents().simulated,
         command: command.name.clone(),
@@ -139,14 +143,9 @@ fn of_command(
         pad_s: monitored.pad_s,
         own_cpu_share: monitored.own_cpu_share,
         totals: families.iter().map(|family| family.total(|meter| meter.whole.clone())).collect(),
-        regions: parts::regions(&events, &preferred, &families, suspended_ns, diagnostics)?,
-        kernels: parts::kernels(
-            &events,
-            &preferred,
-            &monitored.visible_gpus,
-            suspended_ns,
-            diagnostics,
-        )?,
+        regions,
+        kernels,
+        fits,
         counters: states.counters.concat(),
         processes: monitored.processes.clone(),
         throttled: throttled_by.is_some(),
@@ -177,10 +176,11 @@ fn parts_of(analysis: &Analysis, kernels: &[Kernel], calls: &[Region]) -> Vec<Pa
     let brief = Vec::from_iter(calls.iter().filter(|it| it.flags.contains(&Flag::Brief)));
     let part = |kernel: &Kernel| {
         let figures = kernel.total.as_deref();
-        let total = total_of(analysis, figures, brief.iter().all(|it| it.name != kernel.name));
-        let mut part = Part::new(kernel.name.clone());
-        part.calls = kernel.calls;
-        part.duration_s = kernel.total_duration_s;
+        let mut total = total_of(analysis, figures, brief.iter().all(|it| it.name != kernel.name));
+        if kernel.method == Method::Fitted {
+            total.energy = SensorEnergy::fitted(kernel);
+        }
+        let mut part = Part::of(kernel);
         part.channels =
             vec![PartEnergy { name: analysis.power.join(" + "), energy: total.energy.clone() }];
         part.totals = vec![total];
@@ -191,12 +191,13 @@ fn parts_of(analysis: &Analysis, kernels: &[Kernel], calls: &[Region]) -> Vec<Pa
 
 /// Events that cannot be placed do not cost the recording its total.
 fn of_recording(job: &Job<'_>, diagnostics: &mut Diagnostics) -> Result<Summary> {
-    let (capture, events) = (job.capture, job.capture.events()?);
+    let (capture, events) = (job.capture, job.capture.compact_events()?);
     let (mut kernels, mut regions, mut throttled) = (Vec::new(), Vec::new(), false);
+    let mut fits = Vec::new();
     let of_events = (!events.is_empty()).then(|| job.analyze(events, None, Diagnostics::default()));
     let mut job = job.clone();
     job.choices.align = None;
-    let mut whole = job.analyze(Vec::new(), None, Diagnostics::default())?;
+    let mut whole = job.analyze(Events::default(), None, Diagnostics::default())?;
     diagnostics.extend(&whole.diagnostics);
     match of_events {
         Some(Ok(analysis)) => {
@@ -205,6 +206,7 @@ fn of_recording(job: &Job<'_>, diagnostics: &mut Diagnostics) -> Result<Summary>
             kernels = parts_of(&analysis, &analysis.kernels, &analysis.regions);
             kernels.retain(|part| ![RECORDING, ANY_REGION].contains(&part.name.as_str()));
             regions = parts_of(&analysis, &analysis.named.kernels, &analysis.named.regions);
+            fits = analysis.fits;
         }
         Some(Err(error)) if [ErrorKind::Alignment, ErrorKind::Input].contains(&error.kind) => {
             diagnostics
@@ -245,6 +247,7 @@ fn of_recording(job: &Job<'_>, diagnostics: &mut Diagnostics) -> Result<Summary>
         totals: vec![total],
         regions,
         kernels,
+        fits,
         counters: recording.counters,
         throttled,
         uncertainty: whole.uncertainty,

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::blindness::Blindness;
 use super::integral::{Integral, Sums, UPDATES_PER_POWER};
 use super::survey::{Series, Survey};
-use crate::analysis::energy::{Figures, SensorSum};
+use crate::analysis::energy::{Figures, Kernel, Method, SensorSum};
 use crate::analysis::pooling::RESOLVED_VALUES;
 use crate::analysis::sensor_fit::Correction;
 use crate::analysis::stats::{known, mean, median, robust_sigma, variance};
@@ -41,6 +41,9 @@ pub struct SensorEnergy {
     pub above_baseline_u95_j: Option<f64>,
     /// False if the interval lasts fewer than four of the sensor's updates.
     pub resolved: bool,
+    /// `fitted` where it is from the fit of brief events, and no integral.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub method: Option<Method>,
     /// Why there is no energy, if there is none.
     pub missing: Option<String>,
     /// What `u95_j` and `above_baseline_u95_j` are made of.
@@ -53,6 +56,16 @@ impl SensorEnergy {
         Self { missing: Some(why.into()), ..Self::default() }
     }
 
+    /// Of all the occurrences of a fitted kernel.
+    pub(crate) fn fitted(kernel: &Kernel) -> Self {
+        let energy = match (&kernel.total, &kernel.group) {
+            (Some(total), _) => Self::of(total, true),
+            (None, Some(group)) => Self::absent(format!("it is part of `{group}`")),
+            (None, None) => Self::absent("it is too brief to integrate, and no fit fixes it"),
+        };
+        Self { method: Some(Method::Fitted), ..energy }
+    }
+
     pub(crate) fn of(figures: &Figures, resolved: bool) -> Self {
         Self {
             energy_j: figures.energy_j,
@@ -62,6 +75,7 @@ impl SensorEnergy {
             above_baseline_j: figures.above_idle_j,
             above_baseline_u95_j: figures.above_idle_u95_j.filter(|_| resolved),
             resolved,
+            method: None,
             missing: None,
             errors: figures.errors(),
         }
@@ -192,6 +206,21 @@ impl Baseline {
             is_settled: 2 * usual_w.len() >= powers_w.len(),
         })
     }
+}
+
+/// What is left of an interval without the times in which the command was suspended, which are in
+/// order.
+pub fn without(interval_ns: (i64, i64), suspended_ns: &[(i64, i64)]) -> Vec<(i64, i64)> {
+    let (mut from_ns, to_ns) = interval_ns;
+    let mut left = Vec::new();
+    for &(stop_ns, resume_ns) in
+        suspended_ns.iter().filter(|it| it.1 > interval_ns.0 && it.0 < to_ns)
+    {
+        left.extend((stop_ns > from_ns).then_some((from_ns, stop_ns)));
+        from_ns = resume_ns.min(to_ns);
+    }
+    left.extend((left.is_empty() || from_ns < to_ns).then_some((from_ns, to_ns)));
+    left
 }
 
 /// Intervals of equal length, none briefer than `least_s` unless there is only one.

@@ -3,13 +3,11 @@
 mod blindness;
 mod integral;
 mod meter;
-pub mod parts;
 pub mod soundness;
 pub mod state;
 mod survey;
 pub mod totals;
 
 pub use blindness::Blindness;
-pub use meter::{Integrated, Meter, SensorChannel, SensorEnergy, Unmeasured};
-pub use parts::without;
+pub use meter::{Integrated, Meter, SensorChannel, SensorEnergy, Unmeasured, without};
 pub use survey::{Series, Survey};

@@ -50,6 +50,7 @@ struct PlanText {
     rest_s: Option<Spanned<f64>>,
     idle_s: Option<Spanned<f64>>,
     pause_s: Option<Spanned<f64>>,
+    pause_jitter_s: Option<Spanned<f64>>,
     #[serde(default)]
     counters: Vec<Spanned<String>>,
     counter_interval_s: Option<Spanned<f64>>,
@@ -173,6 +174,8 @@ pub struct Plan {
     pub rest_s: f64,
     pub idle_s: f64,
     pub pause_s: f64,
+    /// The pause before a call is longer by a random time up to this.
+    pub pause_jitter_s: f64,
     /// Between calls.
     pub marker: Option<Marker>,
     /// At both ends, and every `slow_every_s`.
@@ -474,6 +477,9 @@ impl Plan {
             } else {
                 2.5 * slow_chip_s
             }),
+            pause_jitter_s: reader
+                .seconds("pause_jitter_s", &text.pause_jitter_s, 0.0)?
+                .unwrap_or(0.0),
             marker,
             slow_marker,
             slow_every_s,

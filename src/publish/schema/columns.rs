@@ -25,8 +25,17 @@ pub(super) const DATASET_FIGURES: &str = "duration_s energy_j u95_j power_w raw_
 
 /// Each count of calls that were left out, with its reason.
 pub fn left_out(kernel: &Kernel) -> Vec<(usize, &'static str)> {
-    let LeftOutCounts { gap, clipped, unconfirmed, probe_off, unsettled, throttled, too_brief, profiled } =
-        kernel.left_out;
+    let LeftOutCounts {
+        gap,
+        clipped,
+        unconfirmed,
+        probe_off,
+        unsettled,
+        throttled,
+        too_brief,
+        inseparable,
+        profiled,
+    } = kernel.left_out;
     vec![
         (gap, "in a gap or outside the recording"),
         (clipped, "clipped"),
@@ -35,6 +44,7 @@ pub fn left_out(kernel: &Kernel) -> Vec<(usize, &'static str)> {
         (unsettled, "before the power had settled"),
         (throttled, "throttled among free ones"),
         (too_brief, "too brief for the sensor"),
+        (inseparable, "not told apart from others"),
         (profiled, "run only for their counters"),
     ]
 }
@@ -50,7 +60,13 @@ fn cautions(kernel: &Kernel) -> String {
 fn remarks(kernel: &Kernel) -> String {
     let cache = kernel.cache.map(|cache| format!("{cache:?} cache").to_lowercase());
     let bursts = kernel.calls_per_burst.map(|calls| format!("bursts of {calls}"));
-    Vec::from_iter(cache.into_iter().chain(bursts)).join(", ")
+    let fitted = match (&kernel.group, kernel.method) {
+        (Some(group), _) => Some(format!("in {group:.60}")),
+        (None, Method::Fitted) if kernel.figures.energy_j.is_none() => Some("not fixed".to_owned()),
+        (None, Method::Fitted) => Some("fitted".to_owned()),
+        _ => None,
+    };
+    Vec::from_iter(fitted.into_iter().chain(cache).chain(bursts)).join(", ")
 }
 
 /// In order of first appearance.
@@ -137,7 +153,12 @@ impl<'a, T> Table<'a, T> {
 type Work = fn(&Kernel) -> Option<&PerUnit>;
 
 impl<'a> Table<'a, &'a Kernel> {
-    fn add_work(&mut self, counted: &str, each: &str, work: Work) {
+    fn add_work(
+        &mut self,
+        counted: &str,
+        each: &str,
+        work: impl Fn(&Kernel) -> Option<&PerUnit> + Copy + 'a,
+    ) {
         self.add(counted, "", FILES, move |it| Some(work(it.own)?.count))
             .group("work")
             .about("Those that the figures are for");
@@ -178,6 +199,10 @@ impl Analysis {
     pub fn row_meaning(&self) -> &'static str {
         let any = |method| self.kernels.iter().any(|kernel| kernel.method == method);
         match (any(Method::Difference), any(Method::Mean)) {
+            _ if !self.fits.is_empty() => {
+                "A row is the mean of a kernel's calls, or the cost of N loops where it ran with N \
+                 and 2N. Those too brief to integrate are fitted through the sensor's response."
+            }
             (true, false) => "A row is the cost of N loops: the calls with 2N, less those with N.",
             (true, true) => {
                 "A row is the cost of N loops where the kernel ran with N and 2N, and else the mean \
@@ -218,7 +243,7 @@ impl Analysis {
             table.stem(name).title(name).group(SWEPT).about("A swept parameter");
         }
         table.add("method", "", FILES, |it| words(it.own.method));
-        table.about("difference (2N loops less N) or mean");
+        table.about("difference (2N loops less N), mean or fitted");
         table.add("used", "", PEOPLE, |Row { own, .. }| {
             Spelled(format!("{}/{}", own.calls_used, own.calls), Some(own.calls_used as f64))
         });
@@ -238,6 +263,15 @@ impl Analysis {
         table.add_work("operations", "operation", |it| it.per_operation.as_ref());
         table.add_work("bytes", "byte", |it| it.per_byte.as_ref());
         table.add_work("launches", "launch", |it| it.per_launch.as_ref());
+        let units = each_once(kernels.iter().flat_map(|it| it.1.per_unit.keys()));
+        for unit in
+            units.into_iter().filter(|unit| !["operations", "bytes"].contains(&unit.as_str()))
+        {
+            let each = unit.strip_suffix('s').unwrap_or(unit);
+            table.add_work(&format!("{unit}_count"), each, move |it| it.per_unit.get(unit));
+        }
+        table.add("group", "", FILES, |it| Text(it.own.group.clone()));
+        table.about("The row that has its energy, where a fit cannot tell it from others");
         table.add_rate("speed", "op/s", |it| it.per_operation.as_ref());
         table.add_rate("bandwidth", "B/s", |it| it.per_byte.as_ref());
         table.add("cache", "", CSV, |it| words(it.own.cache));

@@ -102,8 +102,10 @@ struct Column<'a, T> {
     group: Option<&'static str>,
     /// Whether it is the `u95` of the column before it.
     is_u95: bool,
-    value: Box<dyn Fn(&Row<'a, T>) -> Value + 'a>,
+    value: Getter<'a, T>,
 }
+
+type Getter<'a, T> = Box<dyn Fn(&Row<'a, T>) -> Value + 'a>;
 
 /// People see the columns in the order of their definitions.
 pub struct Table<'a, T> {

@@ -1,10 +1,11 @@
 //! The table of a summary: a command and its regions, on each sensor and total.
 
 use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Value::{Count, Flag, Text};
 use super::columns::DATASET_FIGURES;
-use super::{APP, CSV, FILES, PEOPLE, REPORT, Row, Table, VERBOSE};
+use super::{APP, CSV, FILES, PEOPLE, REPORT, Row, Table, VERBOSE, words};
 use crate::analysis::energy::Figures;
 use crate::analysis::pipeline::analyze::RECORDING;
 use crate::analysis::pipeline::summarize::Summary;
@@ -25,6 +26,8 @@ pub struct Entry<'a> {
     pub energy: &'a SensorEnergy,
     pub source: EnergySource,
     pub total: Option<&'a Total>,
+    /// What a part's occurrences did together, by unit.
+    pub work: Option<&'a BTreeMap<String, f64>>,
     /// Of the whole command on one channel.
     pub sensor: Option<&'a SensorChannel>,
 }
@@ -46,6 +49,7 @@ impl Entry<'_> {
 
     fn remarks(&self) -> String {
         let brief = (!self.energy.resolved).then_some("too short to resolve");
+        let brief = brief.or(self.energy.method.map(|_| "fitted"));
         let is_shared =
             self.total.is_some_and(|it| it.shared) || self.sensor.is_some_and(|it| it.shared);
         let remarks = [self.energy.missing.as_deref().or(brief), is_shared.then_some("shared")];
@@ -93,6 +97,7 @@ impl Summary {
             energy,
             source: self.source_of(channel),
             total: None,
+            work: None,
             sensor: None,
         };
         let of_total =
@@ -109,7 +114,14 @@ impl Summary {
                 let (name, duration_s, calls) = (&*part.name, part.duration_s, part.occurrences());
                 let channels = part.channels.iter().map(|it| whole(kind, &it.name, &it.energy));
                 let entries = channels.chain(part.totals.iter().map(of_total));
-                all.extend(entries.map(|entry| Entry { kind, name, duration_s, calls, ..entry }));
+                all.extend(entries.map(|entry| Entry {
+                    kind,
+                    name,
+                    duration_s,
+                    calls,
+                    work: Some(&part.work),
+                    ..entry
+                }));
             }
         }
         all
@@ -137,6 +149,18 @@ impl Summary {
         table.about("The occurrences or launches that it is the sum of");
         table.add_energy("baseline");
         table.hide(FILES, &["duration_u95_s", "power_u95_w"]);
+        for unit in BTreeSet::from_iter(
+            self.regions.iter().chain(&self.kernels).flat_map(|it| it.work.keys()),
+        ) {
+            let each = move |own: &Entry<'_>, joules: Option<f64>| {
+                Some(joules? / own.work?.get(unit).filter(|it| **it > 0.0)?)
+            };
+            let key = format!("per_{}_j", unit.strip_suffix('s').unwrap_or(unit));
+            table.add(&key, "J", CSV | PEOPLE, move |it| each(&it.own, it.own.energy.energy_j));
+            table.u95(CSV | PEOPLE, move |it| each(&it.own, it.own.energy.u95_j));
+        }
+        table.add("method", "", FILES, |it| words(it.own.energy.method));
+        table.about("fitted, where it is no integral");
         table.add("baseline_w", "W", VERBOSE | APP, |Row { own, .. }| {
             own.total.map_or(own.sensor.and_then(|it| it.baseline_w), |it| it.baseline_w)
         });

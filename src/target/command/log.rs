@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 
 use crate::signal::{
-    Code, Diagnostic, Diagnostics, Event, MAX_TRACED, REGION, TRACED, kernel_name,
+    Code, Diagnostic, Diagnostics, Event, MAX_TRACED, REGION, TRACED, WORK_PREFIX, kernel_name,
 };
 use crate::target::sensors::{self, Card};
 
@@ -15,6 +15,9 @@ const SLACK_NS: i64 = 5_000_000;
 
 /// Twice the tracer's longest line. The rest of a longer one is passed over.
 const MAX_LINE_BYTES: usize = 8192;
+
+/// No region counts its work in more ways.
+const MAX_WORK_UNITS: usize = 16;
 
 #[derive(Debug, Default)]
 struct Tally {
@@ -41,6 +44,8 @@ pub struct Log {
     tally: Tally,
     /// The process that the line before named, which the next region is of.
     process: Option<u32>,
+    /// What the next region did.
+    work: serde_json::Map<String, serde_json::Value>,
     /// Kernels' plain names, by the tracer's keys for them.
     names: HashMap<String, String>,
     cards: Vec<Card>,
@@ -63,6 +68,7 @@ impl Log {
             start_ns,
             tally: Tally::default(),
             process: None,
+            work: serde_json::Map::new(),
             names: HashMap::new(),
             cards: Vec::new(),
             gpus,
@@ -103,7 +109,7 @@ impl Log {
         now_ns: i64,
         events: &mut Vec<Event>,
     ) -> Option<()> {
-        let process = self.process.take();
+        let (process, work) = (self.process.take(), std::mem::take(&mut self.work));
         let (start, rest) = word_and_rest(text);
         let (end, rest) = word_and_rest(rest);
         let (start_ns, end_ns): (i64, i64) = (start.parse().ok()?, end.parse().ok()?);
@@ -115,7 +121,7 @@ impl Log {
             self.tally.beyond_limit += 1;
         } else {
             let mut event = Event::new(kind, rest, start_ns, end_ns);
-            event.details.process = process;
+            (event.details.process, event.details.parameters) = (process, work);
             if kind == TRACED {
                 let (device, key) = word_and_rest(rest);
                 event.name.clone_from(self.names.get(key)?);
@@ -132,6 +138,13 @@ impl Log {
             ("region", rest) => self.event(REGION, rest, now_ns, events)?,
             ("kernel", rest) => self.event(TRACED, rest, now_ns, events)?,
             ("process", id) => self.process = Some(id.parse().ok()?),
+            ("work", rest) if self.work.len() < MAX_WORK_UNITS => {
+                let (count, unit) = word_and_rest(rest);
+                let count =
+                    count.parse::<f64>().ok().filter(|it| (0.0..f64::INFINITY).contains(it))?;
+                (!unit.is_empty())
+                    .then(|| self.work.insert(format!("{WORK_PREFIX}{unit:.64}"), count.into()))?;
+            }
             ("name", rest) => {
                 let (key, name) = word_and_rest(rest);
                 self.names.entry(key.to_owned()).or_insert_with(|| kernel_name::plain(name));

@@ -8,7 +8,7 @@ use wattbench::view::{Evidence, Overlay};
 
 use super::analysing;
 use crate::capture::{Findings, Opened};
-use crate::plot::{self, Chart, Figure};
+use crate::plot::{self, Figure};
 use crate::widgets;
 use crate::workspace::{Action, Workspace};
 
@@ -31,12 +31,11 @@ fn figures(evidence: &Evidence, overlay: usize) -> [Result<Figure, &'static str>
         false => usual::correlations(evidence).ok_or("There are no correlations."),
     };
     let residuals = usual::residuals(evidence).ok_or("None was found, so there are no residuals.");
-    let mut figures =
-        [all, ends, likeness, residuals.ok_or("None was found, so there are no residuals.")];
+    let mut figures = [all, ends, likeness, residuals];
     for figure in figures.iter_mut().flatten().filter(|_| evidence.is_refused) {
         figure.title += " (refused)";
     }
-    figures
+    figures.map(|chart| chart.map(Figure))
 }
 
 fn show_clock(ui: &mut Ui, analysis: &Analysis) {

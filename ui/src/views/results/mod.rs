@@ -90,7 +90,9 @@ fn show_basis(ui: &mut Ui, analysis: &Analysis) {
     if idle.power_w.is_some() {
         ui.label(format!("Idle {} W.", with_u95(idle.power_w, idle.u95_w, 1.0)));
     }
+    idle.response_in_words().iter().for_each(|it| _ = ui.label(format!("Response: {it}.")));
     ui.label(analysis.row_meaning());
+    analysis.fits.iter().for_each(|fit| _ = ui.label(fit.words()));
     show_budget(ui, &analysis.uncertainty);
 }
 
@@ -108,6 +110,7 @@ fn show_command(ui: &mut Ui, summary: &Summary) {
     summary.own_cpu_share.iter().for_each(|share| {
         _ = ui.label(format!("Monitoring used {:.1}% of one core.", 100.0 * share))
     });
+    summary.fits.iter().for_each(|fit| _ = ui.label(fit.words()));
     show_budget(ui, &summary.uncertainty);
 }
 
@@ -161,7 +164,7 @@ impl Rows {
             }
             Self::Calls => {
                 let call = inspection.analysis()?.call_table().rows.swap_remove(row);
-                let is_own = |region| std::ptr::eq(region, call.own);
+                let is_own = |region: &_| std::ptr::eq(region, call.own);
                 let mut marks = inspection.tracks.iter().flat_map(|track| &track.marks);
                 if let Some(mark) = marks.find(|it| inspection.region(it).is_some_and(is_own)) {
                     return Some(Action::ShowTime(mark.start_s..mark.end_s));
