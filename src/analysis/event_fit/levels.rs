@@ -10,7 +10,7 @@ use super::schedule::{Idling, Role, Schedule, State};
 /// The levels that every fit has. Those of the gain's knots follow, and then each kind's.
 const READY: usize = 0;
 const COLD: usize = 1;
-const PAUSE: usize = 2;
+pub const PAUSE: usize = 2;
 const REST: usize = 3;
 /// By how much the idle power was lower early in the run: along a line, and along a warming curve.
 const COOLER: [usize; 2] = [4, 5];
@@ -26,7 +26,7 @@ pub const DOUBTFUL: [usize; 4] = [COLD, PAUSE, REST, OVERLAP];
 
 /// Standard deviations, as shares of the readings' range. A brief pause between kernels draws much
 /// what a longer one does, but between regions there may be work that nobody named.
-const KERNELS_PAUSE_SHARE: f64 = 0.05;
+pub const KERNELS_PAUSE_SHARE: f64 = 0.05;
 const REGIONS_PAUSE_SHARE: f64 = 0.5;
 const COLD_SHARE: f64 = 0.3;
 const REST_SHARE: f64 = 0.15;
@@ -49,7 +49,7 @@ const FIRST_KNOT_S: f64 = 0.15;
 const KNOT_PARTS: f64 = 8.0;
 
 /// The warming curve has so many time constants in a run.
-const WARMING_CONSTANTS: f64 = 4.0;
+const WARMING_CONSTANTS: i32 = 4;
 
 /// What an assumption is about.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -80,7 +80,7 @@ type Terms = Vec<(usize, f64)>;
 pub struct Levels {
     pub schedule: Schedule,
     knots_s: Vec<f64>,
-    /// Of each state: its terms, and its power above idle, on which the gain acts.
+    /// Of each state: its terms beside the idle level, and its power above idle, on which the gain acts.
     terms: Vec<Terms>,
     above_w: Vec<f64>,
     /// The levels that those powers are from.
@@ -132,7 +132,7 @@ impl Levels {
 
     fn terms_of(&self, state: &State) -> Terms {
         let kernels = self.schedule.kernels_in(state).count() as f64;
-        let idle = match state.idling {
+        match state.idling {
             Some(Idling::Cold) => vec![(COLD, 1.0)],
             Some(Idling::Pause) => vec![(PAUSE, 1.0)],
             Some(Idling::Ready) => Vec::new(),
@@ -143,8 +143,7 @@ impl Levels {
                 let common = [(WORK, kernels.max(1.0)), (OVERLAP, kernels - 1.0), (CROWD, crowd)];
                 own.chain(common).filter(|term| term.1 > 0.0).collect()
             }
-        };
-        idle.into_iter().chain([(READY, 1.0)]).collect()
+        }
     }
 
     /// Lets the gain act on the powers that these levels give.
@@ -155,19 +154,25 @@ impl Levels {
         self.above_w = self.terms.iter().map(|terms| terms.iter().map(of_term).sum()).collect();
     }
 
-    /// The terms that change with time.
-    fn visit_drift(&self, at_s: f64, idle: f64, above_w: f64, each: &mut impl FnMut(usize, f64)) {
+    fn visit_cooling(&self, at_s: f64, weight: f64, each: &mut impl FnMut(usize, f64)) {
         let [start_s, end_s] = self.schedule.run_s;
-        let done = ((at_s - start_s) / (end_s - start_s)).clamp(0.0, 1.0);
-        each(COOLER[0], idle * (done - 1.0));
-        each(COOLER[1], idle * -(1.0 - done).powf(WARMING_CONSTANTS));
-        if above_w != 0.0 {
-            let next =
-                self.knots_s.partition_point(|&it| it < at_s).clamp(1, self.knots_s.len() - 1);
-            let [before_s, after_s] = [self.knots_s[next - 1], self.knots_s[next]];
-            let share = (at_s - before_s) / (after_s - before_s);
-            each(FIRST_KNOT + next - 1, above_w * (1.0 - share));
-            each(FIRST_KNOT + next, above_w * share);
+        let left = ((end_s - at_s) / (end_s - start_s)).clamp(0.0, 1.0);
+        each(COOLER[0], -weight * left);
+        each(COOLER[1], -weight * left.powi(WARMING_CONSTANTS));
+    }
+
+    /// The knot after a time.
+    fn knot_after(&self, at_s: f64) -> usize {
+        self.knots_s.partition_point(|&it| it < at_s).clamp(1, self.knots_s.len() - 1)
+    }
+
+    /// The gain is a straight line between knots. `sums` has a weight, and that times its time.
+    fn visit_gain(&self, next: usize, sums: [f64; 2], each: &mut impl FnMut(usize, f64)) {
+        let [before_s, after_s] = [self.knots_s[next - 1], self.knots_s[next]];
+        if sums != [0.0; 2] {
+            let later = (sums[1] - sums[0] * before_s) / (after_s - before_s);
+            each(FIRST_KNOT + next - 1, sums[0] - later);
+            each(FIRST_KNOT + next, later);
         }
     }
 
@@ -178,16 +183,23 @@ impl Levels {
         after: impl Fn(f64) -> f64,
         mut each: impl FnMut(usize, f64),
     ) {
-        // The drift is slow, so it is taken at the centroid.
-        let (mut left, mut above_w, mut moment_s) = (1.0, 0.0, 0.0);
+        let (mut left, mut centroid_s) = (1.0, 0.0);
+        let (mut next, mut gained) = (self.knot_after(reach_s[0]), [0.0; 2]);
         for (state, [from_s, to_s]) in self.schedule.between(reach_s) {
             let weight = left - if to_s < reach_s[1] { after(to_s) } else { 0.0 };
             self.terms[state].iter().for_each(|term| each(term.0, weight * term.1));
+            let (middle_s, above_w) = (from_s.midpoint(to_s), weight * self.above_w[state]);
+            if middle_s > self.knots_s[next] && above_w != 0.0 {
+                self.visit_gain(next, std::mem::take(&mut gained), &mut each);
+                next = self.knot_after(middle_s);
+            }
+            gained = [gained[0] + above_w, gained[1] + above_w * middle_s];
             left -= weight;
-            above_w += weight * self.above_w[state];
-            moment_s += weight * from_s.midpoint(to_s);
+            centroid_s += weight * middle_s;
         }
-        self.visit_drift(moment_s, 1.0, above_w, &mut each);
+        self.visit_gain(next, gained, &mut each);
+        self.visit_cooling(centroid_s, 1.0, &mut each);
+        each(READY, 1.0);
     }
 
     /// Gives each level's part in an owner's energy over an interval, and then in the idle power's.
@@ -228,8 +240,10 @@ impl Levels {
                 above_j += f64::from(level >= WORK) * weight * seconds * self.latest_w[level];
             }
             let middle_s = from_s.midpoint(to_s);
-            self.visit_drift(middle_s, common_s, above_j, &mut whole);
-            self.visit_drift(middle_s, common_s, 0.0, &mut idle);
+            self.visit_gain(self.knot_after(middle_s), [above_j, above_j * middle_s], &mut whole);
+            self.visit_cooling(middle_s, common_s, &mut whole);
+            self.visit_cooling(middle_s, common_s, &mut idle);
+            whole(READY, common_s);
             idle(READY, common_s);
             idle(PAUSE, common_s * self.pause_share);
             owned_s += common_s;

@@ -21,7 +21,7 @@ pub use schedule::{Role, Schedule, Span};
 use nalgebra::DVector;
 
 use self::errors::{Solved, Sum};
-use self::levels::{Assumed, DOUBTFUL, Levels};
+use self::levels::{Assumed, DOUBTFUL, KERNELS_PAUSE_SHARE, Levels, PAUSE};
 use self::problem::{Problem, Trial};
 use crate::analysis::stats::{mean, quantile, robust_sigma, variance};
 
@@ -29,8 +29,8 @@ use crate::analysis::stats::{mean, quantile, robust_sigma, variance};
 const MIN_READINGS: usize = 12;
 
 /// The response is sought on about this many readings, or so many for each level.
-const SEARCHED_READINGS: usize = 1200;
-const SEARCHED_PER_LEVEL: usize = 5;
+const SEARCHED_READINGS: usize = 600;
+const SEARCHED_PER_LEVEL: usize = 4;
 
 /// Until a fit shows it, a reading's error is taken for this share of their range.
 const FIRST_NOISE_SHARE: f64 = 0.02;
@@ -41,7 +41,7 @@ const MIN_NOISE_SHARE: f64 = 1e-4;
 
 /// The gain, the noise and the response each depend a little on the others.
 const ROUNDS: usize = 2;
-const STEPS_PER_ROUND: usize = 4;
+const STEPS_PER_ROUND: usize = 8;
 
 /// A reading that is off by so many of the usual residuals, and by this share of the range, is a
 /// glitch, as long as no more than the third share of them are.
@@ -167,6 +167,14 @@ impl Fitting {
             if learnt > 1e-6 * assumed && watts.powi(2) > CONTRADICTING_SIGMAS.powi(2) * learnt {
                 self.assumed[level].0 = 2.0 * watts.abs() * assumed / learnt;
             }
+        }
+        // Unnamed work only adds to a pause, so readings that put it below idle leave little room.
+        let (watts, stderr_w) =
+            (solved.trial.levels_w[PAUSE], solved.variance_of(PAUSE, &self.problem()).sqrt());
+        if (-2.0 * stderr_w..0.0).contains(&watts) {
+            let least_w = KERNELS_PAUSE_SHARE * (self.range_w[1] - self.range_w[0]);
+            self.assumed[PAUSE].0 =
+                self.assumed[PAUSE].0.min((stderr_w + watts / 2.0).hypot(least_w));
         }
     }
 

@@ -4,10 +4,10 @@ use nalgebra::{DMatrix, DVector};
 
 use super::levels::{Assumed, Levels};
 use super::readings::{Reading, Readings};
-use super::response::{AGE, BLUR, DRIFT, LAG, PARAMETERS, Response, WINDOW};
+use super::response::{AGE, BLUR, DRIFT, LAG, MIN_BLUR_SHARE, PARAMETERS, Response, WINDOW};
 use crate::analysis::solver::Damping;
 
-const DAMPING: Damping = Damping { value: 1e-3, factor: 10.0, floor: 1e-2, ceiling: 2e2 };
+const DAMPING: Damping = Damping { value: 1e-4, factor: 10.0, floor: 1e-2, ceiling: 50.0 };
 const MAX_STEPS: usize = 20;
 
 /// A step that gains less than this many variances of a reading ends the descent.
@@ -120,19 +120,20 @@ impl Problem<'_> {
             });
             if let Some(levels_w) = levels_w {
                 let own_w = dot(&design.terms[first..], levels_w);
-                let slope = |parameter: usize| {
+                let slope = |parameters: &[usize], nudge_s: f64| {
                     let (mut values, mut watts) = (response.values(), 0.0);
-                    values[parameter] += nudge_s;
+                    parameters.iter().for_each(|&parameter| values[parameter] += nudge_s);
                     self.visit(reading, Response::of(values), |level, weight| {
                         watts += weight * levels_w[level]
                     });
                     (watts - own_w) / nudge_s
                 };
-                let (mut slopes, lags) = ([0.0; PARAMETERS], response.lag_s > 0.0);
-                [AGE, WINDOW, BLUR, LAG]
-                    .into_iter()
-                    .filter(|&it| it != LAG || lags)
-                    .for_each(|it| slopes[it] = slope(it));
+                let mut slopes = [0.0; PARAMETERS];
+                [AGE, WINDOW, BLUR].into_iter().for_each(|it| slopes[it] = slope(&[it], nudge_s));
+                if response.lag_s > 0.0 {
+                    // The window stays in its place, or that move would swamp the lag's own effect.
+                    slopes[LAG] = slope(&[AGE, LAG], NUDGE_SHARE * response.lag_s) - slopes[AGE];
+                }
                 slopes[DRIFT] = slopes[AGE] * (reading.time_s - start_s.midpoint(end_s));
                 design.terms.extend((count as u32..).zip(slopes));
             }
@@ -144,7 +145,7 @@ impl Problem<'_> {
     /// Each parameter's value and standard deviation before the fit.
     fn assumed_response(&self, response: Response) -> [(f64, f64); PARAMETERS] {
         let Readings { age_s, window_s, lag_s, spacing_s, .. } = *self.readings;
-        let open = |value_s: f64| (value_s, response.window_s.max(spacing_s));
+        let open = |value_s: f64| (value_s, response.window_s.max(spacing_s).max(response.lag_s));
         let close = |(value_s, sigma_s): (f64, f64)| {
             (value_s, sigma_s.max(MIN_CERTIFIED_SHARE * value_s.max(response.window_s)))
         };
@@ -200,20 +201,44 @@ impl Problem<'_> {
         [least_s.min(WINDOWS_S[0]), most_s.max(WINDOWS_S[1])]
     }
 
-    fn moved(&self, response: Response, by: &[f64]) -> Response {
-        let mut values = response.values();
-        let reach_s = response.window_s + response.blur_s + response.lag_s;
-        for (parameter, (value, by)) in values.iter_mut().zip(by).enumerate() {
-            *value = match parameter {
-                AGE => *value + by.clamp(-reach_s / 2.0, reach_s / 2.0),
-                DRIFT => *value + by,
-                _ => (*value + by).clamp(*value / MAX_STEP_FACTOR, *value * MAX_STEP_FACTOR),
+    /// The least and the most by which one step may change each parameter.
+    fn limits(&self, response: Response) -> [[f64; 2]; PARAMETERS] {
+        let Response { window_s, blur_s, lag_s, .. } = response;
+        let ([shortest_s, longest_s], reach_s) = (self.windows_s(), window_s + blur_s + lag_s);
+        let scaled = |value_s: f64, least_s: f64| {
+            let ends_s = [
+                (value_s / MAX_STEP_FACTOR).max(least_s),
+                (value_s * MAX_STEP_FACTOR).min(longest_s),
+            ];
+            [ends_s[0].min(value_s) - value_s, ends_s[1].max(value_s) - value_s]
+        };
+        let blur = scaled(blur_s, MIN_BLUR_SHARE * window_s);
+        [[-reach_s, reach_s], [-1.0, 1.0], scaled(window_s, shortest_s), blur, scaled(lag_s, 0.0)]
+    }
+
+    /// The step of the parameters from these equations of theirs. One that would pass its limit is
+    /// held there, and the others make up for it.
+    fn moved(
+        &self,
+        response: Response,
+        mut gram: DMatrix<f64>,
+        mut right: DVector<f64>,
+    ) -> Option<Response> {
+        let limits = self.limits(response);
+        for _ in 0..=PARAMETERS {
+            let step = gram.clone().lu().solve(&right)?;
+            let allowed = |it: usize| step[it].clamp(limits[it][0], limits[it][1]);
+            let beyond = |&it: &usize| (step[it] - allowed(it)).abs() > 1e-9;
+            let Some(held) = (0..PARAMETERS).rfind(beyond) else {
+                return Some(Response::of(std::array::from_fn(|it| {
+                    response.values()[it] + allowed(it)
+                })));
             };
+            right[held] = allowed(held);
+            gram.row_mut(held).fill(0.0);
+            gram[(held, held)] = 1.0;
         }
-        let [least_s, most_s] = self.windows_s();
-        values[WINDOW] = values[WINDOW].clamp(least_s, most_s);
-        values[BLUR] = values[BLUR].min(most_s);
-        Response::of(values)
+        None
     }
 
     /// Levenberg and Marquardt's descent. The levels follow each step exactly.
@@ -229,11 +254,16 @@ impl Problem<'_> {
                 gram[(term, term)] += self.variance / sigma.powi(2);
                 right[term] -= self.variance * by / sigma.powi(2);
             }
+            // The levels are eliminated once, and leave the parameters' own equations.
+            let Some(levels) = gram.view((0, 0), (count, count)).cholesky() else { break };
+            let across = gram.view((0, count), (count, PARAMETERS));
+            let following = levels.solve(&across);
+            let own =
+                gram.view((count, count), (PARAMETERS, PARAMETERS)) - across.tr_mul(&following);
+            let right = right.rows(count, PARAMETERS) - following.tr_mul(&right.rows(0, count));
             let better = damping.step(|damping| {
-                let mut gram = gram.clone();
-                (count..gram.nrows()).for_each(|term| gram[(term, term)] *= 1.0 + damping);
-                let step = gram.cholesky()?.solve(&right);
-                let response = self.moved(trial.response, &step.as_slice()[count..]);
+                let damped = &own + DMatrix::from_diagonal(&(own.diagonal() * damping));
+                let response = self.moved(trial.response, damped, right.clone())?;
                 self.solve(trial.timing, response).filter(|tried| tried.cost < trial.cost)
             });
             let Some(better) = better else { break };

@@ -16,7 +16,7 @@ use crate::analysis::certify::CorrectedSensor;
 use crate::analysis::certify::certified::Certified;
 use crate::analysis::coverage::{Coverage, warn_of_sensor_mismatch};
 use crate::analysis::energy::{
-    Energies, EventFitReport, IdlePower, Kernel, Layer, MIN_BRIEF_OCCURRENCES, Region,
+    Energies, EventFitReport, IdlePower, Kernel, Layer, MIN_BRIEF_OCCURRENCES, Method, Region,
     UncertaintyNotes,
 };
 use crate::analysis::piece_cache::Room;
@@ -477,6 +477,11 @@ impl<'a> Job<'a> {
             );
             diagnostics.add(Code::ClockAssumed, message);
         }
+        // A fit takes the blind time into account.
+        let is_fitted = found.energies.calls.kernels.iter().all(|it| it.method == Method::Fitted);
+        let own = Diagnostics::from_iter(
+            own.iter().filter(|it| !is_fitted || it.code != Code::SensorBlind).cloned(),
+        );
         // A whole recording has no pauses, which is no fault.
         diagnostics.extend(own.iter().filter(|it| !is_whole || it.code != Code::IdleUncertain));
         Ok(found)

@@ -128,7 +128,7 @@ impl Program {
             SensorModel::Counter => {
                 ("nvml.total_energy [J]", response.period_s() * noise.within(1.0..1.03))
             }
-            SensorModel::Rapl => ("package-0 [J]", 0.001),
+            SensorModel::Rapl => ("package-0.total_energy [J]", 0.001),
             SensorModel::Bmc => ("bmc [W]", response.period_s() * noise.within(1.0..1.03)),
             _ => ("power.draw.instant [W]", response.period_s() * noise.within(1.0..1.03)),
         };

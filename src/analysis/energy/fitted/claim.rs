@@ -11,9 +11,15 @@ use crate::analysis::event_fit::{Estimate, Owner, Variances};
 use crate::analysis::power::PerRail;
 
 /// An energy is not known if the fit's `u95` passes this share of it.
-const MAX_U95_SHARE: f64 = 0.5;
+const MAX_U95_SHARE: f64 = 0.25;
 
-/// Nor is it if most of its variance is what the readings leave open, unless that is below this.
+/// One that passes this gives up its own figure for a group's, if another has none without it.
+const FIRM_U95_SHARE: f64 = 0.1;
+
+/// It is so much more mistaken for the group than chance would have it.
+const MIN_KNOWN_CORRELATION: f64 = 0.7;
+
+/// Nor is an energy known if most of its variance is what the readings leave open, unless that is below this.
 const MAX_OPEN_U95_SHARE: f64 = 0.03;
 
 /// An occurrence: its kind, its times, and the factor with which it counts.
@@ -75,11 +81,20 @@ impl Claim {
     }
 
     pub fn is_known(&self, fits: &Fits<'_>) -> bool {
+        self.is_within(MAX_U95_SHARE, fits)
+    }
+
+    /// Whether it is known so well that it joins no group.
+    pub fn is_firm(&self, fits: &Fits<'_>) -> bool {
+        self.is_within(FIRM_U95_SHARE, fits)
+    }
+
+    fn is_within(&self, most_share: f64, fits: &Fits<'_>) -> bool {
         let variances = fits.iter().zip(&self.parts).map(|(own, part)| own.fit.variances(&part[0]));
         let (all, open) =
             variances.fold((0.0, 0.0), |sum, own| (sum.0 + own.total(), sum.1 + own.open));
         let is_within = |variance: f64, share: f64| 2.0 * variance.sqrt() < share * self.joules();
-        is_within(all, MAX_U95_SHARE) && (2.0 * open < all || is_within(open, MAX_OPEN_U95_SHARE))
+        is_within(all, most_share) && (2.0 * open < all || is_within(open, MAX_OPEN_U95_SHARE))
     }
 
     /// Of this many times it. `scatter` is the standard error of its duration as a share, with its
@@ -140,22 +155,28 @@ impl Claim {
     }
 }
 
-/// Sets of the claims that the readings fix together, though none alone. Each comes with its sum.
+/// Sets of the claims that the readings fix together, each begun by one that they do not fix alone.
+/// Each comes with its sum.
 pub fn groups(claims: Vec<(usize, Claim)>, fits: &Fits<'_>) -> Vec<(Vec<usize>, Claim)> {
-    let mut left = Vec::from_iter(
-        claims.into_iter().map(|(number, claim)| (number, claim.covariance(&claim, fits), claim)),
-    );
-    left.sort_by(|a, b| a.1.total_cmp(&b.1));
+    let described = |(number, claim): (usize, Claim)| {
+        (number, claim.covariance(&claim, fits), claim.is_known(fits), claim)
+    };
+    let mut left = Vec::from_iter(claims.into_iter().map(described));
+    left.sort_by(|a, b| b.2.cmp(&a.2).then(a.1.total_cmp(&b.1)));
     let (mut groups, mut strays) = (Vec::new(), None::<(Vec<usize>, Claim)>);
-    while let Some((number, _, mut sum)) = left.pop() {
+    while let Some((number, _, false, mut sum)) = left.pop() {
         let mut members = vec![number];
         while !sum.is_known(fits) {
             // The one that is most mistaken for the group.
-            let correlation = |it: &(usize, f64, Claim)| sum.covariance(&it.2, fits) / it.1.sqrt();
-            let partner =
-                left.iter().map(correlation).enumerate().min_by(|a, b| a.1.total_cmp(&b.1));
-            let Some((place, _)) = partner.filter(|it| it.1 < 0.0) else { break };
-            let (number, _, claim) = left.remove(place);
+            let variance = sum.covariance(&sum, fits);
+            let partners =
+                left.iter().enumerate().filter_map(|(place, (_, own, is_known, claim))| {
+                    let correlation = -sum.covariance(claim, fits) / (own * variance).sqrt();
+                    (correlation > f64::from(*is_known) * MIN_KNOWN_CORRELATION)
+                        .then_some((place, correlation))
+                });
+            let Some((place, _)) = partners.max_by(|a, b| a.1.total_cmp(&b.1)) else { break };
+            let (number, .., claim) = left.remove(place);
             members.push(number);
             sum.add(&claim);
         }

@@ -100,7 +100,14 @@ impl<'a> Fitted<'a> {
             let claim = (is_explained && is_alone)
                 .then(|| Claim::of(&fitted.fits, fitted.occurrences(&unit)));
             match claim {
-                Some(claim) if claim.is_known(&fitted.fits) => unit.claim = Some(claim),
+                Some(claim) if claim.is_known(&fitted.fits) => {
+                    if is_brief && !claim.is_firm(&fitted.fits) {
+                        open.entry(unit.place)
+                            .or_default()
+                            .push((fitted.units.len(), claim.clone()));
+                    }
+                    unit.claim = Some(claim);
+                }
                 _ if !is_brief => continue,
                 Some(claim) => {
                     open.entry(unit.place).or_default().push((fitted.units.len(), claim))
@@ -115,6 +122,9 @@ impl<'a> Fitted<'a> {
         }
         fitted.groups =
             open.into_values().flat_map(|claims| groups(claims, &fitted.fits)).collect();
+        for &member in fitted.groups.iter().flat_map(|group| &group.0) {
+            fitted.units[member].claim = None;
+        }
         for members in lumped.into_values() {
             let claim = Claim::of(
                 &fitted.fits,

@@ -1,5 +1,7 @@
 //! One sensor's readings, fitted to the kinds of event that it sees.
 
+use std::f64::consts::SQRT_2;
+
 use serde::Serialize;
 
 use super::kinds::{Kind, Kinds, Place};
@@ -49,7 +51,7 @@ pub struct EventFitReport {
     pub readings: usize,
     /// Whether the window is the certificate's, and not found from the run alone.
     pub certified_window: bool,
-    /// The time that a reading is the mean of.
+    /// The time that a reading is the mean of, widened by the blur of the readings' times.
     pub window_s: f64,
     /// Of the window.
     pub window_u95_s: f64,
@@ -266,8 +268,9 @@ impl SensorFit<'_> {
             refused: fit.is_refused,
             readings: fit.readings,
             certified_window: self.sensor.figures().is_some_and(|it| it.window_s.is_some()),
-            window_s: response.window_s,
-            window_u95_s: 1.96 * window_stderr_s,
+            // The readings hardly tell a window from a blur of the same spread.
+            window_s: response.window_s.hypot(SQRT_2 * response.blur_s),
+            window_u95_s: (1.96 * window_stderr_s).hypot(response.blur_s),
             lag_s: response.lag_s,
             age_s: response.age_s,
             age_u95_s: 1.96 * age_stderr_s,

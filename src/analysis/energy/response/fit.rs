@@ -20,6 +20,12 @@ const MIN_GAIN: f64 = 25.0;
 /// And the pauses must agree on it to four standard errors, or it must halve χ².
 const MIN_AGREEMENT: f64 = 16.0;
 
+/// A new mode starts with this share of its gain.
+const FIRST_GAIN_SHARE: f64 = 0.01;
+
+/// The two pairs of poles of a filter of four or more: gain, decay in lags, and turn.
+const STEEP_FILTER: [(f64, f64, f64); 2] = [(0.2, 1.9, 2.8), (0.8, 0.8, 0.7)];
+
 /// Ringing has twice the parameters, so it must do this much better than a lag.
 const RINGING_HANDICAP: f64 = 0.9;
 
@@ -54,6 +60,7 @@ const DIFFERENCE: f64 = 1e-5;
 const VARIANCE_FACTOR: f64 = 2.0;
 
 /// Some consecutive periods, with the readings in their pauses.
+#[derive(Clone)]
 pub struct Fit<'a> {
     pub periods: Vec<Period<'a>>,
     readings: Readings,
@@ -278,13 +285,45 @@ impl<'a> Fit<'a> {
         self.further_mode().is_some()
     }
 
-    /// Fits every mode that the pauses bear out.
-    pub fn complete(&mut self) {
+    /// Adds every mode that the pauses bear out.
+    fn grow(&mut self) {
         self.refine(1);
         while let Some(mode) = self.further_mode().filter(|_| self.shape.modes.len() < MAX_MODES) {
-            self.shape.modes.push(mode);
+            // Its gain holds only together with changes of the others, which the next step makes.
+            self.shape.modes.push(Mode { gain: mode.gain * FIRST_GAIN_SHARE, ..mode });
             self.refine(ALTERNATIONS);
             self.refine(1);
         }
+    }
+
+    /// From a lag and, since a steep filter is far from any lag, from such a filter too.
+    pub fn complete(mut self) -> Self {
+        let mut steep = self.clone();
+        self.grow();
+        if self.shape.modes.len() > 1 {
+            let lag_s = steep.shape.modes[0].decay_s;
+            let mode = |(gain, lags, turn): (f64, f64, f64)| Mode {
+                gain: gain.into(),
+                ..Mode::new(lags * lag_s, turn)
+            };
+            steep.shape.modes = STEEP_FILTER.map(mode).into();
+            steep.refine(ALTERNATIONS);
+            steep.grow();
+            let cost = |fit: &Self| {
+                let squares = self.whitener().apply(&fit.residuals_w(&fit.shape)).norm_squared();
+                squares + MIN_GAIN * fit.shape.modes.len() as f64
+            };
+            if cost(&steep) < cost(&self) {
+                return steep;
+            }
+        }
+        self
+    }
+
+    /// The rms of what the pauses' readings have in common and the modes lack, after the edge itself.
+    pub fn unexplained_w(&self, from_s: f64) -> f64 {
+        let residuals_w = self.residuals_w(&self.shape);
+        let levels_w = self.whitener().levels_w(&residuals_w);
+        self.readings.common_w(&residuals_w, &levels_w, from_s, self.sampling.step_s)
     }
 }

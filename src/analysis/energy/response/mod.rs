@@ -84,7 +84,9 @@ pub struct Response {
     backlog: Backlog,
     /// With each component of the fit's error tried.
     trials: Vec<Backlog>,
+    /// As a share of any correction, and in any integral besides.
     misfit: f64,
+    unexplained_j: f64,
 }
 
 /// Events that overlap or adjoin, with the position of the last.
@@ -260,8 +262,7 @@ impl Response {
         if !first.lag_falls_short() && survey.idle_agrees(&first) {
             return Ok(None);
         }
-        let Some(mut fit) = survey.fit(FITTED_PERIODS)? else { return Ok(None) };
-        fit.complete();
+        let Some(fit) = survey.fit(FITTED_PERIODS)?.map(Fit::complete) else { return Ok(None) };
         let Some(errors) = principal_errors(&fit) else { return Ok(None) };
 
         let (mut periods, rails_w) = survey.periods(usize::MAX)?;
@@ -286,13 +287,15 @@ impl Response {
             backlog: backlog(&fit.shape),
             trials: errors.iter().map(backlog).collect(),
             misfit: MIN_MISFIT.hypot(fit.misfit),
+            unexplained_j: fit.unexplained_w(onset_s) * onset_s,
         }))
     }
 
     /// For an integral between two times of the timeline.
     pub fn correction(&self, interval_s: [f64; 2]) -> Correction {
         let joules = self.backlog.growth_j(interval_s);
-        let mut errors_j = [self.misfit * joules; ERRORS];
+        let mut errors_j =
+            [(self.misfit * joules).hypot(self.unexplained_j).copysign(joules); ERRORS];
         for (error_j, trial) in errors_j.iter_mut().zip(&self.trials) {
             *error_j = (trial.growth_j(interval_s) - joules) / TRIAL_SHARE;
         }

@@ -3,12 +3,13 @@
 //! The idle level is free to wander, so a fit sees only how readings differ within a segment of a
 //! pause, and how each segment's level differs from the one before.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use nalgebra::{Complex, DVector};
 
 use super::modes::{Mode, Period};
-use crate::analysis::stats::{median, robust_sigma};
+use crate::analysis::stats::{mean, median, robust_sigma, variance};
 use crate::analysis::trace::Trace;
 use crate::signal::Result;
 
@@ -36,7 +37,7 @@ struct Reading {
     weight: f64,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Readings {
     rows: Vec<Reading>,
     pub watts: Vec<f64>,
@@ -83,6 +84,23 @@ impl Readings {
 
     pub fn pauses(&self) -> usize {
         self.rows.chunk_by(|a, b| a.period == b.period).count()
+    }
+
+    /// The rms of the residuals' means at each time from `from_s` on, beyond their noise.
+    /// `levels_w` are the segments'.
+    pub fn common_w(&self, residuals_w: &[f64], levels_w: &[f64], from_s: f64, step_s: f64) -> f64 {
+        let mut bins = BTreeMap::<usize, Vec<f64>>::new();
+        for (rows, level_w) in self.segments.iter().zip(levels_w) {
+            for row in rows.clone().filter(|&row| self.rows[row].since_s >= from_s) {
+                let bin = (self.rows[row].since_s / step_s) as usize;
+                bins.entry(bin).or_default().push(residuals_w[row] - level_w);
+            }
+        }
+        let least = (self.pauses() / 2).max(2);
+        let full = bins.values().filter(|bin| bin.len() >= least);
+        let squares =
+            Vec::from_iter(full.map(|bin| mean(bin).powi(2) - variance(bin) / bin.len() as f64));
+        mean(&squares).max(0.0).sqrt()
     }
 
     /// What a mode of unit gain adds to each reading, from its state at the end of each period.
@@ -134,7 +152,12 @@ impl<'a> Whitener<'a> {
         let within = whitener.split(residuals_w).0;
         let own_w = Vec::from_iter(readings.segments.iter().map(|rows| {
             let within = &within[rows.clone()];
-            first_w * (dot(within, within) / (rows.len() - 1) as f64).sqrt()
+            // One reading shows no noise of its own.
+            if rows.len() > 1 {
+                first_w * (dot(within, within) / (rows.len() - 1) as f64).sqrt()
+            } else {
+                f64::NAN
+            }
         }));
         let limit_w = OUTLIER_SIGMAS * median(own_w.iter().copied());
         let (mut squares, mut count) = (0.0, 0.0);
