@@ -7,9 +7,9 @@ use super::{Bench, Instrument, Simulation, Wiring};
 use crate::instrument::emulation::{Fitting, Losses, Silence};
 use crate::instrument::{self, Kind, Link};
 use crate::signal::{
-    Channel, Effect, ErrorTerm, HostClock, Linear, Result, Storage, is_drift, is_position,
+    Channel, Effect, ErrorTerm, HostClock, Linear, Result, Scale, Storage, is_drift, is_position,
 };
-use crate::simulation::{Cable, Pace, Rig, Steady, Tap, Wire};
+use crate::simulation::{Cable, Pace, Quirk, Rig, Steady, Tap, Wire};
 
 /// When the probes are read, which decides how far they have drifted.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -148,6 +148,11 @@ impl Virtual<'_> {
             }
         };
         wiring.add_errors(&mut channel);
+        if self.rig.quirks.all.contains(&Quirk::UnstatedErrors) {
+            let to_unit = Linear { slope: to_volts.slope.recip(), offset: 0.0 };
+            let scale = wiring.probe.as_ref().map(|_| Scale { to_unit, ..Scale::IDENTITY });
+            channel.errors = channel.all_errors("", scale.as_ref(), 0.0);
+        }
         channel.errors.iter_mut().filter(|_| model.is_empty()).for_each(|term| term.source += unit);
         let mut error =
             self.error(&owner, model, &channel.errors, applied.is_none_or(|it| it.in_place));

@@ -160,6 +160,9 @@ pub enum Command {
         /// A built-in sensor's certificate, which corrects its figures; may be repeated
         #[arg(long = "certificate", value_name = "CERTIFICATE")]
         certificates: Vec<PathBuf>,
+        /// While `monitor` still writes it, print each region as it ends, and wait for the end
+        #[arg(long)]
+        follow: bool,
         /// Also write its energies to this file
         #[arg(long, value_name = "FILE")]
         csv: Option<PathBuf>,

@@ -196,11 +196,15 @@ fn execute(command: Command, json: bool, progress: &ProgressBar) -> Result<Print
                 ..render(&summary, json)
             }
         }
-        Command::Summarize { capture, power, certificates, csv, force } => {
+        Command::Summarize { capture, power, certificates, follow, csv, force } => {
             let mut request = jobs::Analyze::new(capture);
             request.certificates = certificates;
             request.power = power;
-            let summary = jobs::summarize(request, control)?;
+            let show = |region: &jobs::Region| eprintln!("{}", layout::printable(&region.words()));
+            let summary = match follow {
+                true => jobs::follow(request, show, control)?,
+                false => jobs::summarize(request, control)?,
+            };
             csv.iter().try_for_each(|path| summary.write_csv(path, force))?;
             render(&summary, json)
         }

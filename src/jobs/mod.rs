@@ -38,6 +38,7 @@ pub use crate::analysis::pipeline::circuit::{
     CircuitFit, CircuitRail, CircuitReport, circuit_apply, circuit_check, circuit_fit,
 };
 pub use crate::analysis::pipeline::counters::{AddCounters, CountersAdded, add_counters};
+pub use crate::analysis::pipeline::feed::{Feed, follow};
 pub use crate::analysis::pipeline::info::{Info, Verified, info, verify};
 pub use crate::analysis::pipeline::measure::{Measure, Measured, measure};
 pub use crate::analysis::pipeline::summarize::{Summary, summarize};

@@ -15,6 +15,11 @@ pub const IMPORTED: &str = "imported";
 /// Stands for the channel in the names of sensors' errors. Like sensors may all err the same way.
 pub const SENSOR: &str = "sensor";
 
+/// The address of the online model's power. It has its sensor's errors and its own misfit, which
+/// are taken to be within this share and so many watts together.
+pub const ESTIMATE: &str = "model:estimate";
+const ESTIMATE_ALLOWANCE: (f64, f64) = (0.15, 5.0);
+
 const STATED: &str = "imported gain, as stated";
 
 /// No meter that is worth importing is stated to be worse.
@@ -197,7 +202,9 @@ impl Channel {
             }
             _ => allowances.for_source(source),
         });
-        self.errors.iter().cloned().chain(allowed).collect()
+        let of_model =
+            (address == ESTIMATE).then(|| sensor_allowances("model", ESTIMATE_ALLOWANCE));
+        self.errors.iter().cloned().chain(allowed).chain(of_model.into_iter().flatten()).collect()
     }
 
     /// Gives an imported channel the limit of error that its user states, as a share of the reading.

@@ -31,7 +31,9 @@ pub enum Quirk {
     LateBoost,
     VaryingPower,
     FallsOutOfCache,
-    /// At most one response, a wandering zero one time in three, and at most one of the card's.
+    /// The probes' and meters' errors of unknown size are drawn within their allowances.
+    UnstatedErrors,
+    /// That, at most one response, a wandering zero one time in three, and at most one of the card's.
     Random,
 }
 
@@ -62,6 +64,7 @@ impl Quirks {
                     Some(FallsOutOfCache),
                 ],
             ];
+            all.push(Quirk::UnstatedErrors);
             all.extend(kinds.iter().filter_map(|kind| *kind.choose(&mut rng)?));
         }
         let (rms_w, memory_s) = (rng.random_range(0.2..1.0), rng.random_range(0.01..0.1));

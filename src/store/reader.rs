@@ -37,6 +37,8 @@ pub struct Capture {
     sample_streams: Vec<usize>,
     /// For each stream of the manifest, the number of blocks up to the end of each segment.
     block_ends: Vec<Vec<usize>>,
+    /// For each of `contents.streams` that is stored, the first blocks that are passed over.
+    skipped: Vec<usize>,
     /// The rows of the streams that follow the stored ones, one block each.
     derived: Vec<(BlockInfo, Block)>,
     /// Present in a dataset.
@@ -88,6 +90,7 @@ impl Capture {
             tables: Tables::open(root, &manifest, is_checked)?,
             contents: manifest.contents(),
             manifest,
+            skipped: vec![0; sample_streams.len()],
             sample_streams,
             block_ends: Vec::new(),
             derived: Vec::new(),
@@ -347,14 +350,16 @@ impl Source for Capture {
     }
 
     fn block_count(&self, stream: usize) -> usize {
-        self.sample_streams.get(stream).map_or(1, |&stored| self.stored_blocks(stored))
+        self.sample_streams
+            .get(stream)
+            .map_or(1, |&stored| self.stored_blocks(stored) - self.skipped[stream])
     }
 
     fn block_info(&self, stream: usize, block: usize) -> Result<BlockInfo> {
         if let Some((info, _)) = self.derived(stream) {
             return Ok(info.clone());
         }
-        Ok(self.entry(self.sample_streams[stream], block)?.info)
+        Ok(self.entry(self.sample_streams[stream], self.skipped[stream] + block)?.info)
     }
 
     fn for_each_info(
@@ -367,7 +372,7 @@ impl Source for Capture {
             (first..1).for_each(|_| each(info));
             return Ok(());
         }
-        let (stream, mut block) = (self.sample_streams[stream], first);
+        let (stream, mut block) = (self.sample_streams[stream], self.skipped[stream] + first);
         while block < self.stored_blocks(stream) {
             let (segment, batch) = self.locate(stream, block);
             let count = ENTRIES_PER_READ.min(self.block_ends[stream][segment] - block);
@@ -381,7 +386,7 @@ impl Source for Capture {
         if let Some((_, rows)) = self.derived(stream) {
             return Ok(rows.clone());
         }
-        let stored = self.sample_streams[stream];
+        let (stored, block) = (self.sample_streams[stream], self.skipped[stream] + block);
         Ok(self.amendments.apply(stream, self.read_entry(stored, &self.entry(stored, block)?)?))
     }
 
@@ -396,8 +401,10 @@ impl Source for Capture {
             each(&self.block_info(stream, block)?, &self.read_block(stream, block)?.borrowed());
             return Ok(());
         };
-        let (entry, channels) =
-            (self.entry(stored, block)?, &self.contents.streams[stream].channels);
+        let (entry, channels) = (
+            self.entry(stored, self.skipped[stream] + block)?,
+            &self.contents.streams[stream].channels,
+        );
         self.with_batch(stored, &entry, |batch, timing| {
             let rows = batch::rows_of(batch, channels, timing, entry.first_row)?;
             Some(self.check_times(&entry, &rows.times_ns).map(|()| each(&entry.info, &rows)))
@@ -411,21 +418,52 @@ impl Source for Capture {
             return tables.events();
         }
         let mut all = Vec::new();
-        self.for_each_stored_event(|event| all.push(event))?;
+        self.for_each_stored_event(&mut Vec::new(), |event| all.push(event))?;
         all.sort_by_key(|event| event.start_ns);
         Ok(events::without_secrets(all))
     }
 }
 
 impl Capture {
-    fn for_each_stored_event(&self, mut each: impl FnMut(Event)) -> Result<()> {
+    /// `read` has the blocks of each stream that were read before, and then those that are.
+    fn for_each_stored_event(
+        &self,
+        read: &mut Vec<usize>,
+        mut each: impl FnMut(Event),
+    ) -> Result<()> {
+        read.resize(self.manifest.streams.len(), 0);
         for (stream, _) in self.manifest.streams.iter().enumerate().filter(|(_, s)| s.holds_events)
         {
-            for block in 0..self.stored_blocks(stream) {
+            for block in read[stream]..self.stored_blocks(stream) {
                 let rows = self.read_entry(stream, &self.entry(stream, block)?)?;
                 let unreadable = || damaged(&self.root, "its events cannot be read");
                 events::from_block(&rows).ok_or_else(unreadable)?.into_iter().for_each(&mut each);
+                read[stream] = block + 1;
             }
+        }
+        Ok(())
+    }
+
+    /// The events that were written since an earlier opening left `read`.
+    pub(crate) fn events_since(&self, read: &mut Vec<usize>) -> Result<Vec<Event>> {
+        let mut all = Vec::new();
+        self.for_each_stored_event(read, |event| all.push(event))?;
+        Ok(events::without_secrets(all))
+    }
+
+    /// Passes over every block before the last that ends by this time, without reading any.
+    pub(crate) fn forget_before(&mut self, time_ns: i64) -> Result<()> {
+        for (stream, &stored) in self.sample_streams.iter().enumerate() {
+            let (mut low, mut high) = (0, self.stored_blocks(stored));
+            while high - low > 1 {
+                let middle = low.midpoint(high);
+                *if self.entry(stored, middle)?.info.last_ns <= time_ns {
+                    &mut low
+                } else {
+                    &mut high
+                } = middle;
+            }
+            self.skipped[stream] = low;
         }
         Ok(())
     }
@@ -436,7 +474,7 @@ impl Capture {
             return self.events().map(Events::from_iter);
         }
         let mut all = Events::default();
-        self.for_each_stored_event(|event| all.push(event))?;
+        self.for_each_stored_event(&mut Vec::new(), |event| all.push(event))?;
         all.sort();
         let listed = all.listed.len();
         all.listed.append(&mut all.launches.kernels);

@@ -154,7 +154,11 @@ fn two_slow_markers_around_one_long_kernel_are_enough() {
         drift_ppm: 0.0,
         ..Campaign::clean(7)
     };
-    let score = score(&slow);
+    let (mut analysis, truth) = slow.analyze();
+    // One call does not show how its kernel varies, and has an interval only as itself.
+    assert!(analysis["kernels"][0]["u95_j"].is_null());
+    analysis["kernels"][0]["u95_j"] = analysis["regions"][0]["u95_j"].clone();
+    let score = Score::of(&analysis, &truth, 0.7);
     assert!(
         score.marker_errors_s.len() == 2
             && score.worst_marker_s() < 5e-3

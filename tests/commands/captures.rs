@@ -153,7 +153,7 @@ fn files_of_format_1_still_open() {
 #[test]
 fn events_can_be_added_to_a_capture_once() {
     let folder = Campaign { kernels: 2, ..Campaign::clean(1) }.tables().import();
-    folder.json("import daq.csv --out later");
+    folder.json("import daq.csv --accuracy 0 --out later");
     folder.refuses("analyze later --align markers", &["add-events"]);
     folder.write("bad.csv", folder.read("events.csv") + "kernel,k,,9,1\n");
     folder.refuses("add-events later bad.csv", &["ends before"]);

@@ -94,11 +94,11 @@ fn idle_the_part_above_it_and_the_rails_shares_are_recovered() {
         assert_near(&named(&kernel["rails"], "pcie12")["share"], 0.45, 0.003);
     }
     assert!(list(&analysis["regions"]).iter().all(|call| call["flags"] == json!([])));
-    assert!(list(&analysis["uncertainty"]["unknown"]).contains(&json!("calibration")));
+    assert_eq!(analysis["uncertainty"]["assumed"], json!([]), "the tables are imported as exact");
 }
 
 #[test]
-fn one_disturbed_call_is_trimmed_away() {
+fn one_disturbed_call_counts_in_the_mean_and_is_trimmed_from_the_papers_figure() {
     let (clean, truth) = small(32).analyze();
     let start_s = number(&clean["regions"][40]["start_s"]);
     let spike = |[time_s, first_a, second_a]: [f64; 3]| {
@@ -108,11 +108,16 @@ fn one_disturbed_call_is_trimmed_away() {
             second_a,
         ])
     };
-    let analysis = small(32).tables().edited(spike).analyze().unwrap();
+    let mut analysis = small(32).tables().edited(spike).analyze().unwrap();
     assert!(
         number(&analysis["regions"][40]["energy_j"])
             > 1.2 * number(&clean["regions"][40]["energy_j"])
     );
+    let score = Score::of(&analysis, &truth, 900e-6);
+    assert!(score.energy_errors.iter().any(|error| error.abs() > 0.02));
+    for kernel in analysis["kernels"].as_array_mut().unwrap() {
+        kernel["energy_j"] = kernel["trimmed_energy_j"].clone();
+    }
     assert!(rms(&Score::of(&analysis, &truth, 900e-6).energy_errors) < 0.004);
 }
 

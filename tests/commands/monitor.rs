@@ -1,7 +1,8 @@
 //! `monitor` on a mock sysfs and `ipmitool`, with no NVIDIA library.
 
-use std::io::{Read, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::path::Path;
+use std::process::Stdio;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
@@ -338,4 +339,35 @@ fn doctor_gives_a_remedy_for_all_that_is_missing() {
     let simulated = folder.json("doctor --bench virtual");
     assert!(simulated["ok"] == true && simulated["simulated"] == true);
     assert!(simulated.to_string().contains("`daq` answers"));
+}
+
+#[test]
+fn a_growing_recording_gives_each_region_as_it_ends_with_the_joules_of_the_analysis() {
+    let folder = bare();
+    // The command cannot end until the follower has printed its first region.
+    folder.script(
+        "job",
+        "phase() { s=$(date +%s%N); sleep 0.5; echo \"region $s $(date +%s%N) $1\" >> \"$WATTBENCH_REGIONS\"; }
+         phase first; touch begun; until [ -e seen ]; do sleep 0.05; done; phase second",
+    );
+    let lines = beside_zones(&folder, &ZONES, || {
+        let _monitor = folder.spawn("monitor --pad 0.4 --out capture -- job");
+        wait_until(|| folder.path("begun").exists());
+        let mut follower = folder.command("summarize capture --follow");
+        let mut follower = follower.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+        let lines = BufReader::new(follower.stderr.take().unwrap()).lines().map(Result::unwrap);
+        let regions =
+            lines.filter(|line| line.contains(" ran for ")).inspect(|_| folder.write("seen", ""));
+        let regions = Vec::from_iter(regions);
+        assert!(follower.wait().unwrap().success());
+        regions
+    });
+    let analysis = folder.json("analyze capture");
+    let regions = list(&analysis["named"]["regions"]);
+    assert_eq!(lines.len(), 2, "{lines:?}");
+    for (line, region) in lines.iter().zip(regions) {
+        let joules = line.split_once("took ").unwrap().1.split(' ').next().unwrap();
+        assert!(line.starts_with(region["name"].as_str().unwrap()), "{line}");
+        assert_near(&region["energy_j"], joules.parse().unwrap(), 0.051);
+    }
 }

@@ -282,14 +282,31 @@ fn a_sum_with_one_raw_sensor_is_labelled_raw_and_joins_no_meter_in_a_model_table
     assert_eq!(sources, ["capture,meter", "monitored,raw sensor"]);
 }
 
-const HEADINGS: [(&str, &str); 0] = [];
+const HEADINGS: [(&str, &str); 3] = [
+    (
+        "kernels.csv",
+        "name,method,loops,calls,calls_used,calls_unsettled,duration [s],energy [J],u95 [J],\
+         repeat_u95 [J],power [W],power_u95 [W],above_idle [J],above_idle_u95 [J],\
+         duration_u95 [s],simulated,covers,kind,calls_throttled,cache,operations,per_operation [J]",
+    ),
+    (
+        "calls.csv",
+        "name,loops,left_out,flags,start [s],duration [s],energy [J],u95 [J],repeat_u95 [J],\
+         power [W],power_u95 [W],above_idle [J],above_idle_u95 [J],duration_u95 [s],simulated,\
+         covers,kind,process,device,share",
+    ),
+    (
+        "summary.csv",
+        "kind,name,channel,duration [s],energy [J],u95 [J],power [W],above_baseline [J],\
+         above_baseline_u95 [J],resolved,missing,raw_energy [J],calls",
+    ),
+];
 
 #[test]
 fn the_columns_keep_the_places_that_scripts_know() {
     let folder = released();
     folder.json("analyze monitored --csv kernels.csv --calls-csv calls.csv");
     folder.json("summarize monitored --csv summary.csv");
-    folder.json("export monitored --out set --csv");
     for (file, headings) in HEADINGS {
         let text = folder.read(file);
         assert!(text.starts_with(headings), "{file}: {:?}", text.lines().next());

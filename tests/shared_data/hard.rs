@@ -29,7 +29,7 @@ pub fn judged((analysis, truth): &(Value, Value)) -> [Vec<[f64; 2]>; 2] {
             let true_j = number(&truth["kernels"][kernel["name"].as_str().unwrap()][key]);
             [number(&kernel[key]) / true_j - 1.0, number(&kernel[u95]) / true_j]
         };
-        list(&analysis["kernels"]).iter().map(judge).collect()
+        list(&analysis["kernels"]).iter().filter(|it| it["calls_used"] != 0).map(judge).collect()
     })
 }
 
@@ -68,7 +68,11 @@ fn calls_before_the_boost_are_left_out_and_counted() {
     let result = hard("late-boost", "meter.parquet");
     assert_covered(&judged(&result).concat());
     let unsettled = |kernel: &Value| number(&kernel["left_out"]["unsettled"]);
-    assert!(list(&result.0["kernels"]).iter().map(unsettled).sum::<f64>() > 0.0);
+    // The first kernel ran wholly before the boost, and the second in part.
+    let kernels = list(&result.0["kernels"]);
+    assert!(kernels[0]["energy_j"].is_null() && unsettled(&kernels[0]) == 60.0);
+    assert!((20.0..=24.0).contains(&unsettled(&kernels[1])));
+    assert!(kernels[2..].iter().all(|kernel| unsettled(kernel) == 0.0));
 }
 
 fn one_repeat_has_a_pooled_scatter_or_no_interval() {

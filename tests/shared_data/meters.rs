@@ -138,12 +138,12 @@ fn the_real_square_wave_aligns_on_the_right_period() {
         (0..80).filter(|&n| regions[n]["flags"] == json!(["unsettled"])).collect();
     assert_eq!(unsettled, [0, 1, 2]);
     assert_near(&regions[0]["power_w"], 319.0, 5.0);
-    assert_near(
-        &folder.json("analyze capture --settled-only")["kernels"][0]["power_w"],
-        450.0,
-        3.0,
-    );
-    folder.refuses("analyze capture --power nvidia-smi:power.draw.instant", &["too briefly"]);
+    assert_near(&analysis["kernels"][0]["power_w"], 450.0, 3.0);
+    assert_eq!(folder.json("analyze capture --settled-only")["kernels"], analysis["kernels"]);
+    assert_eq!(folder.json("analyze capture --all-calls")["kernels"][0]["calls_used"], 80);
+    let of_sensor = folder.json("analyze capture --power nvidia-smi:power.draw.instant");
+    let kernel = &of_sensor["kernels"][0];
+    assert_near(&kernel["power_w"], 450.0, number(&kernel["power_u95_w"]));
 }
 
 fn one_real_step_gives_an_offset_and_admits_that_drift_is_unknown() {

@@ -47,7 +47,7 @@ use self::idle::Level;
 use self::overlap::Overlaps;
 use super::align::Timeline;
 use super::power::PerRail;
-use crate::signal::numbers::quantity;
+use crate::signal::numbers::{quantity, with_u95};
 use crate::signal::{Code, Control, Diagnostics, Event, KERNEL, MARKER, Result};
 
 /// One call of a kernel, or one occurrence of a region.
@@ -82,6 +82,22 @@ pub struct Region {
     /// What the response, beyond its lag, moved out of that window.
     #[serde(skip)]
     pub(crate) carried_j: f64,
+}
+
+impl Region {
+    /// Its name, time and energy in a line.
+    pub fn words(&self) -> String {
+        let Figures { energy_j, u95_j, .. } = self.figures;
+        let energy = match energy_j {
+            None => "has no energy".to_owned(),
+            Some(_) if self.flags.contains(&Flag::Brief) => "is too brief to resolve".to_owned(),
+            Some(joules) if self.flags.contains(&Flag::Allocated) => {
+                format!("is allocated {}", quantity(joules, "J"))
+            }
+            Some(_) => format!("took {} J", with_u95(energy_j, u95_j, 1.0)),
+        };
+        format!("{:.60} ran for {}, and {energy}", self.name, quantity(self.duration_s, "s"))
+    }
 }
 
 /// The card's power while nothing runs.

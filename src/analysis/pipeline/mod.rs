@@ -6,6 +6,7 @@ pub mod circuit;
 pub mod corrected;
 pub mod counters;
 mod default_power;
+pub mod feed;
 mod fitting;
 pub mod info;
 mod layers;

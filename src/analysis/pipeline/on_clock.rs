@@ -6,11 +6,13 @@ use super::layers::Layers;
 use super::monitoring::{Monitoring, meter_of};
 use crate::analysis::align::evidence::Evidence;
 use crate::analysis::align::{AlignOn, Alignment, Timeline};
+use crate::analysis::certify::channels::stored;
 use crate::analysis::energy::{self, PowerSource, SensorSum};
 use crate::analysis::power::Power;
 use crate::analysis::sensors::Meter;
 use crate::analysis::sensors::totals;
 use crate::analysis::trace::Trace;
+use crate::signal::allowance::ESTIMATE;
 use crate::signal::{Code, Diagnostics, Error, Event, Events, KERNEL, Result, Source, nearest};
 use crate::store::Monitored;
 
@@ -76,7 +78,16 @@ impl Job<'_> {
         if !events.listed.contains(&monitoring.command) {
             events.listed.insert(0, monitoring.command.clone());
         }
-        let sum = SensorSum::new(chosen(self, &monitoring)?, &monitored.suspended_ns);
+        // A model's estimate is a power too, though of no sensor and in no total.
+        let estimate =
+            self.choices.power.as_deref().and_then(|address| stored(self.capture, address));
+        let command_ns = (monitoring.command.start_ns, monitoring.command.end_ns);
+        let estimate = estimate.filter(|series| series.address() == ESTIMATE);
+        let estimate =
+            estimate.map(|it| Meter::new(it, None, command_ns, monitored.pad_s)).transpose()?;
+        let meters =
+            estimate.as_ref().map_or_else(|| chosen(self, &monitoring), |it| Ok(vec![it]))?;
+        let sum = SensorSum::new(meters, &monitored.suspended_ns);
         self.of_sensors(sum, &monitoring.command, events, evidence, diagnostics)
     }
 

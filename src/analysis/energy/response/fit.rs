@@ -26,6 +26,18 @@ const FIRST_GAIN_SHARE: f64 = 0.01;
 /// The two pairs of poles of a filter of four or more: gain, decay in lags, and turn.
 const STEEP_FILTER: [(f64, f64, f64); 2] = [(0.2, 1.9, 2.8), (0.8, 0.8, 0.7)];
 
+/// A slow tail shows in few pauses, and in noise it may move idle without showing at all. It is
+/// taken to last between so many lags and this long, to have about this share, and to be there at
+/// these odds. From the last probability on it is fitted, and below that allowed for.
+const MIN_TAIL_LAGS: f64 = 4.0;
+const MAX_TAIL_S: f64 = 6e-3;
+const TAIL_SIGMA: f64 = 0.1;
+const TAIL_ODDS: f64 = 0.3;
+const LIKELY_TAIL: f64 = 0.6;
+
+/// An allowance for a tail of less than this share changes no interval.
+const MIN_TAIL_SHARE: f64 = 0.003;
+
 /// Ringing has twice the parameters, so it must do this much better than a lag.
 const RINGING_HANDICAP: f64 = 0.9;
 
@@ -75,6 +87,8 @@ pub struct Fit<'a> {
     covariance: DMatrix<f64>,
     /// The rms of what a further mode would explain, as a share of what these do.
     pub misfit: f64,
+    /// A slow tail that the pauses neither show nor rule out, with the rms of its gain.
+    pub possible_tail: Option<Mode>,
 }
 
 /// Each parameter with its prior's standard deviation, and whether the prior is centred on zero.
@@ -87,6 +101,23 @@ fn parameters(shape: &Shape) -> Vec<(f64, f64, bool)> {
         }
     }
     all
+}
+
+/// The probability of a tail, and the likeliest with the rms of the gain that any may have. Each
+/// comes with its column's squares, and that column's product with the residuals.
+fn weigh_tails(tails: &[(Mode, f64, f64)]) -> Option<(f64, Mode)> {
+    let weighed = Vec::from_iter(tails.iter().map(|&(mode, squares, product)| {
+        let precision = squares + TAIL_SIGMA.powi(-2);
+        let gain = product.max(0.0) / precision;
+        // Beyond this the tail is certain anyway.
+        let evidence = (gain * gain * precision / 2.0).min(500.0);
+        let odds =
+            evidence.exp() / (precision.sqrt() * TAIL_SIGMA) * TAIL_ODDS / tails.len() as f64;
+        (mode, odds, odds * (gain * gain + precision.recip()))
+    }));
+    let [odds, squares] = weighed.iter().fold([0.0; 2], |sum, it| [sum[0] + it.1, sum[1] + it.2]);
+    let likeliest = weighed.iter().max_by(|a, b| a.2.total_cmp(&b.2))?.0;
+    Some((odds / (1.0 + odds), Mode { gain: (squares / (1.0 + odds)).sqrt().into(), ..likeliest }))
 }
 
 impl<'a> Fit<'a> {
@@ -109,6 +140,7 @@ impl<'a> Fit<'a> {
             shape: Shape { modes: vec![lag], contrast: USUAL_CONTRAST },
             covariance: DMatrix::zeros(0, 0),
             misfit: 0.0,
+            possible_tail: None,
         }
     }
 
@@ -250,7 +282,7 @@ impl<'a> Fit<'a> {
         let explained = (whitener.apply(&self.readings.watts) - &residuals).norm_squared();
         let jacobian = self.jacobian(&whitener);
         let covariance = self.curvature(&jacobian).try_inverse()?;
-        let attempt = |mode: &Mode| {
+        let columns_of = |mode: &Mode| {
             let unit = self.unit_response(mode, self.shape.contrast);
             let parts: &[fn(&Complex<f64>) -> f64] = &[|it| it.re, |it| -it.im];
             let columns = parts[..1 + usize::from(mode.rings())].iter().map(|part| {
@@ -258,7 +290,10 @@ impl<'a> Fit<'a> {
                 // Only what the present modes cannot do counts.
                 &column - &jacobian * (&covariance * jacobian.tr_mul(&column))
             });
-            let columns = DMatrix::from_columns(&Vec::from_iter(columns));
+            DMatrix::from_columns(&Vec::from_iter(columns))
+        };
+        let attempt = |mode: &Mode| {
+            let columns = columns_of(mode);
             let prior = DMatrix::identity(columns.ncols(), columns.ncols()) / GAIN_SIGMA.powi(2);
             let gains =
                 (columns.tr_mul(&columns) + prior).cholesky()?.solve(&columns.tr_mul(&residuals));
@@ -271,18 +306,29 @@ impl<'a> Fit<'a> {
         };
         let attempts: Vec<_> = self.dictionary().par_iter().filter_map(attempt).collect();
         let left = attempts.iter().map(|it| it.1).fold(0.0, f64::max);
+        let least_s = MIN_TAIL_LAGS * self.sampling.lag_s.max(self.sampling.step_s);
+        let is_tail = |mode: &Mode| !mode.rings() && (least_s..=MAX_TAIL_S).contains(&mode.decay_s);
+        let has_tail = self.shape.modes.iter().any(|it| !it.rings() && it.decay_s >= least_s);
+        let tails =
+            self.dictionary().into_iter().filter(|mode| !has_tail && is_tail(mode)).map(|mode| {
+                let column = columns_of(&mode).column(0).into_owned();
+                (mode, column.norm_squared(), column.dot(&residuals))
+            });
+        let tail = weigh_tails(&Vec::from_iter(tails));
+        self.possible_tail = tail.map(|it| it.1).filter(|mode| mode.gain.re > MIN_TAIL_SHARE);
         (self.covariance, self.misfit) = (covariance, (left / explained).sqrt().min(1.0));
         let merit = |(mode, fall, _): &(Mode, f64, bool)| {
             fall * if mode.rings() { RINGING_HANDICAP } else { 1.0 }
         };
         let borne_out = attempts.into_iter().filter(|it| it.2);
-        borne_out.max_by(|a, b| merit(a).total_cmp(&merit(b))).map(|it| it.0)
+        let likely_tail = tail.filter(|it| it.0 > LIKELY_TAIL).map(|it| it.1);
+        borne_out.max_by(|a, b| merit(a).total_cmp(&merit(b))).map(|it| it.0).or(likely_tail)
     }
 
     /// Fits the lag alone, and says whether the pauses hold more.
     pub fn lag_falls_short(&mut self) -> bool {
         self.refine(1);
-        self.further_mode().is_some()
+        self.further_mode().is_some() || self.possible_tail.is_some()
     }
 
     /// Adds every mode that the pauses bear out.

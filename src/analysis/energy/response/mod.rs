@@ -12,7 +12,7 @@ use nalgebra::{DMatrix, DVector};
 use serde::Serialize;
 
 use self::fit::Fit;
-use self::modes::{Backlog, Period, Sampling, Shape};
+use self::modes::{Backlog, Mode, Period, Sampling, Shape};
 use self::readings::Readings;
 use super::calls::{Margins, settled_energy_j};
 use super::pauses::Pauses;
@@ -47,9 +47,10 @@ const MIN_IDLE_SIGMAS: f64 = 3.0;
 /// A call is no rectangle, so a correction is uncertain by this share however well the modes fit.
 const MIN_MISFIT: f64 = 0.025;
 
-/// The fit's errors that are carried, as principal components. The misfit is one more.
+/// The fit's errors that are carried, as principal components. A possible tail and the misfit
+/// are two more.
 const COMPONENTS: usize = 3;
-pub const ERRORS: usize = COMPONENTS + 1;
+pub const ERRORS: usize = COMPONENTS + 2;
 
 /// A component is tried at this share of its size, where the modes are still linear in it.
 const TRIAL_SHARE: f64 = 0.05;
@@ -234,7 +235,14 @@ fn principal_errors(fit: &Fit<'_>) -> Option<Vec<Shape>> {
     order.sort_by(|&a, &b| eigen.eigenvalues[b].total_cmp(&eigen.eigenvalues[a]));
     let shape =
         |&number: &usize| fit.moved((&errors * eigen.eigenvectors.column(number)).as_slice());
-    Some(order.iter().take(COMPONENTS).map(shape).collect())
+    let mut shapes = Vec::from_iter(order.iter().take(COMPONENTS).map(shape));
+    if let Some(tail) = fit.possible_tail {
+        shapes
+            .push_mut(fit.shape.clone())
+            .modes
+            .push(Mode { gain: tail.gain * TRIAL_SHARE, ..tail });
+    }
+    Some(shapes)
 }
 
 impl Response {
@@ -294,8 +302,8 @@ impl Response {
     /// For an integral between two times of the timeline.
     pub fn correction(&self, interval_s: [f64; 2]) -> Correction {
         let joules = self.backlog.growth_j(interval_s);
-        let mut errors_j =
-            [(self.misfit * joules).hypot(self.unexplained_j).copysign(joules); ERRORS];
+        let mut errors_j = [0.0; ERRORS];
+        errors_j[ERRORS - 1] = (self.misfit * joules).hypot(self.unexplained_j).copysign(joules);
         for (error_j, trial) in errors_j.iter_mut().zip(&self.trials) {
             *error_j = (trial.growth_j(interval_s) - joules) / TRIAL_SHARE;
         }

@@ -2,6 +2,7 @@
 
 mod check;
 mod kernels;
+mod latest;
 mod monitor;
 mod plan;
 
@@ -41,6 +42,7 @@ pub struct RunView {
     out: String,
     seconds: String,
     monitor: MonitorForm,
+    latest: latest::Latest,
     live_span: usize,
     /// The plan and the bench that were last estimated.
     estimated: [Draft; 2],
@@ -327,6 +329,9 @@ impl RunView {
                     workspace.ask(Action::Go(next));
                 }
             });
+            if outline.is_growing && self.mode == Mode::Monitor {
+                self.latest.show(ui, &opened.path);
+            }
             trace::show_live(ui, opened, &outline, LIVE_SPANS[self.live_span].0);
         });
     }

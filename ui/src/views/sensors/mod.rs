@@ -175,7 +175,7 @@ impl SensorsView {
             .option("--sensor", sensor)
             .each("--reference", &request.reference)
             .flag("--same-clock", self.same_clock)
-            .each("--align", &self.on_clock.then_some("clock"))
+            .each("--align", self.on_clock.then_some("clock"))
             .each("--out", &request.out);
         self.start(ctx, command, move |control| {
             jobs::sensor_characterize(&request, control).map(Into::into)
