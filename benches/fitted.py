@@ -87,10 +87,8 @@ def main() -> None:
         covered = sum(abs(it["energy_j"] - truth_j[it["name"]]) <= it["u95_j"] for it in kernels)
         own = ({it["name"]: it["energy_j"] for it in kernels}, seconds, megabytes)
         output, seconds, megabytes = timed(sys.executable, script, "--peer")
-    for tool, (found_j, seconds, megabytes) in {
-        "wattbench": own,
-        "SciPy": (json.loads(output), seconds, megabytes),
-    }.items():
+    results = {"wattbench": own, "SciPy": (json.loads(output), seconds, megabytes)}
+    for tool, (found_j, seconds, megabytes) in results.items():
         rms = np.sqrt(np.mean([(found_j[name] / it - 1) ** 2 for name, it in truth_j.items()]))
         print(f"{tool}: {seconds:.1f} s, {megabytes:.0f} MB, {rms:.2%} rms")
     print(f"u95 covers {covered} of {len(kernels)}")

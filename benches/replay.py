@@ -73,9 +73,7 @@ def main() -> None:
 
         def output(*words: object) -> Any:
             command, environment = [str(word) for word in words], os.environ | variables
-            done = subprocess.run(command, cwd=folder, env=environment, stdout=subprocess.PIPE)
-            done.check_returncode()
-            return json.loads(done.stdout)
+            return json.loads(subprocess.check_output(command, cwd=folder, env=environment))
 
         def wattbench(*words: object) -> Any:
             return output(program, "--json", *words)

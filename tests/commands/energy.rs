@@ -69,6 +69,7 @@ fn a_single_calls_energy_has_its_tail_and_its_interval_holds() {
             "{covered} of {}",
             calls.len()
         );
+        assert_near(&analysis["idle"]["power_w"], IDLE_W, number(&analysis["idle"]["u95_w"]));
         for kernel in list(&analysis["kernels"]) {
             assert_eq!(kernel["method"], "mean");
             assert_near(&kernel["energy_j"], true_j(kernel), 0.001 * true_j(kernel));

@@ -333,6 +333,8 @@ impl<'a> Fit<'a> {
 
     /// Adds every mode that the pauses bear out.
     fn grow(&mut self) {
+        // In short pauses the first idle level holds tails, so the periods' first powers are low.
+        self.refine(ALTERNATIONS);
         self.refine(1);
         while let Some(mode) = self.further_mode().filter(|_| self.shape.modes.len() < MAX_MODES) {
             // Its gain holds only together with changes of the others, which the next step makes.
