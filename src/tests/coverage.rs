@@ -88,23 +88,6 @@ fn prove(name: &str, text: &str, is_calibrated: bool) {
             joules * (1.0 - outcome.rig.card.idle_w / watts),
         );
         held[3] += holds(ratio.ratio, ratio.u95, joules / outcome.truth(other).1);
-        if std::env::var_os("DEBUG").is_some() {
-            let ab = joules * (1.0 - outcome.rig.card.idle_w / watts);
-            println!(
-                "ROW {name} {seed} {:?} {:?} E {:.4} {:.4} P {:.4} {:.4} A {:.4} {:.4} R {:.4} {:.4} modes {}",
-                outcome.rig.quirks.all,
-                kernel.method,
-                figures.energy_j.unwrap() / joules - 1.0,
-                figures.u95_j.unwrap() / joules,
-                figures.power_w.unwrap() / watts - 1.0,
-                figures.power_u95_w.unwrap() / watts,
-                figures.above_idle_j.unwrap() / ab - 1.0,
-                figures.above_idle_u95_j.unwrap() / ab,
-                ratio.ratio.unwrap() * outcome.truth(other).1 / joules - 1.0,
-                ratio.u95.unwrap() / ratio.ratio.unwrap(),
-                outcome.analysis.idle.response.len()
-            );
-        }
         errors_w.push(100.0 * (figures.power_w.unwrap() / watts - 1.0));
         widths_w.push(100.0 * figures.power_u95_w.unwrap() / watts);
     }

@@ -255,7 +255,7 @@ fn the_csv_holds_the_figures_runs_no_formula_and_replaces_nothing() {
 
 #[test]
 fn work_that_no_event_lists_is_not_taken_for_idle() {
-    for campaign in [small(38), Campaign { kernels: 5, ..Campaign::rough(38) }] {
+    for campaign in [small(38), Campaign { kernels: 5, repeats: 40, ..Campaign::rough(38) }] {
         let mut tables = campaign.tables();
         let listed = |row: &&str| !row.starts_with("kernel") || row.contains(",k3,");
         tables.events =
@@ -263,6 +263,10 @@ fn work_that_no_event_lists_is_not_taken_for_idle() {
         let analysis = tables.analyze().unwrap();
         assert_near(&analysis["idle"]["power_w"], IDLE_W, 0.5);
         assert!(warns(&analysis, "no event accounts for"));
+        let (kernel, truth) = (&analysis["kernels"][0], &tables.truth["kernels"]["k3"]);
+        let true_j = number(&truth["energy_j"]);
+        assert_near(&kernel["energy_j"], true_j, 0.005 * true_j);
+        assert!(number(&kernel["calls_used"]) >= 0.8 * number(&kernel["calls"]), "{kernel}");
     }
     let warm_up = |[time_s, first_a, second_a]: [f64; 3]| {
         Some([time_s, first_a + if time_s < 0.15 { 2.0 } else { 0.0 }, second_a])

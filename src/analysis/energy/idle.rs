@@ -164,7 +164,11 @@ impl Idle {
         let mut all = Pauses::measure(alignment, timeline, None, threshold_w, control)?;
         let response = Response::measure(alignment, timeline, &all, control)?;
         if response.is_some() {
+            // The response's wider margins may hide the end of work that the first look saw.
+            let seen = all.with_work;
             all = Pauses::measure(alignment, timeline, response.as_ref(), threshold_w, control)?;
+            all.idle.retain(|pause| !seen.contains(&pause.after));
+            all.with_work.extend(seen);
         }
         let Pauses { idle: mut pauses, with_work, markers } = all;
         let with_work = with_work.len();

@@ -31,6 +31,9 @@ const MIN_PARTS_FOR_WORK: usize = 6;
 /// A pause that opens with more than this share of the event's power still holds work, and no tail.
 const MAX_TAIL_SHARE: f64 = 0.35;
 
+/// A tail has lost half its height by the middle of a pause. What keeps this share is weak work.
+const PLATEAU_SHARE: f64 = 0.75;
+
 /// Once the response is known, a pause needs only this share of a sample between its margins.
 const MIN_CORRECTED_SAMPLES: f64 = 0.25;
 
@@ -122,7 +125,7 @@ fn holds_work(
     }
     let (start_s, end_s) = before.on_trace_s(&placement.clock);
     let is_tail = fall_w <= MAX_TAIL_SHARE * (trace.mean_w(start_s, end_s)? - lowest_w);
-    Ok(!is_tail)
+    Ok(!is_tail || median(parts_w.iter().copied()) - lowest_w > PLATEAU_SHARE * fall_w + swing_w)
 }
 
 #[derive(Debug, Default)]

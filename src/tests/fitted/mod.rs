@@ -82,24 +82,7 @@ fn intervals_hold_on_every_virtual_sensor() {
         let one = |seed: u64| {
             let mut noise = Noise::new(seed);
             let program = Program::random(&mut noise, scale_s, length_s);
-            let analysis = analysed(&program, model, &mut noise);
-            let outcome = analysis.as_ref().map(|it| judged(&program, it)).ok();
-            if std::env::var_os("DEBUG").is_some() {
-                println!(
-                    "ROW {model:?} {seed} {outcome:.4?} {:?}",
-                    analysis
-                        .map(|it| it
-                            .fits
-                            .iter()
-                            .map(|it| format!(
-                                "w {:.4} age {:.4} lag {:.3} rms {:.2?}",
-                                it.window_s, it.age_s, it.lag_s, it.residual_rms_w
-                            ))
-                            .collect::<Vec<_>>())
-                        .map_err(|it| it.cause)
-                );
-            }
-            outcome
+            analysed(&program, model, &mut noise).map(|it| judged(&program, &it)).ok()
         };
         let seeds = Vec::from_iter((first..programs).step_by(sensors.len()));
         let outcomes: Vec<_> = seeds.par_iter().copied().filter_map(one).collect();
