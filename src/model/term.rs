@@ -113,10 +113,9 @@ fn within(value: f64, [low, high]: [f64; 2]) -> f64 {
 impl Bounds {
     /// Some way beyond these rows, of which there is at least one.
     pub fn around(rows: &[&Row]) -> Self {
-        let reach = std::env::var("Q").map_or(REACH, |it| it.parse().unwrap_or(REACH));
         let of_input = |input: usize| {
             let Summary { min, max, .. } = Summary::of(rows.iter().map(|row| row.values[input]));
-            [min - reach * (max - min), max + reach * (max - min)]
+            [min - REACH * (max - min), max + REACH * (max - min)]
         };
         let Summary { min, max, .. } = Summary::of(rows.iter().map(|row| row.power_w));
         Self {

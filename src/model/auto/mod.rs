@@ -30,6 +30,7 @@ const MAX_FITTED_ROWS: usize = 20_000;
 
 /// A fit's weight falls as its error to the power of half the workloads, as a likelihood would. With
 /// a handful of workloads it falls by this power, or even a constant would keep a say.
+const WEIGHT_EXPONENT_PER_WORKLOAD: f64 = 0.5;
 const MIN_WEIGHT_EXPONENT: f64 = 10.0;
 
 /// A fit with less than this share of the greatest weight would only add terms.
@@ -38,12 +39,11 @@ const MIN_WEIGHT_SHARE: f64 = 0.1;
 /// Trees must lower the error by this share, since they make a model hard to read.
 const TREES_GAIN: f64 = 0.03;
 
+/// Keeps the fit whose errors give the robust weights from following an outlying workload.
+const PILOT_RIDGE: f64 = 1e-3;
+
 /// Keeps the weights of an exact fit finite.
 const MIN_USUAL_ERROR: f64 = 1e-9;
-
-fn knob(name: &str, usual: f64) -> f64 {
-    std::env::var(name).map_or(usual, |it| it.parse().unwrap_or(usual))
-}
 
 #[derive(Debug, Clone, Copy)]
 struct Method {
@@ -88,7 +88,7 @@ impl Errors {
     fn against(&self, simpler: &Self) -> f64 {
         let differences = Vec::from_iter(self.0.iter().zip(&simpler.0).map(|it| it.0 - it.1));
         let stderr = (variance(&differences) / differences.len() as f64).sqrt();
-        self.mean() + knob("K", 1.0) * known(stderr).unwrap_or(0.0)
+        self.mean() + known(stderr).unwrap_or(0.0)
     }
 }
 
@@ -104,15 +104,12 @@ impl Shaped {
         let weight = |row: usize| f64::from(is_used(row)) * rows[row].power_w.powi(-2);
         let weights = Vec::from_iter((0..rows.len()).map(weight));
         let squared = self.design.gram(&weights);
-        let mut robust = squared.clone();
-        for _ in 0..knob("IRLS", 1.0) as usize {
-            let solution = self.design.solve(&robust, knob("RR", 1e-3), 0..self.design.terms.len());
-            let powers_w = self.design.predictions_w(&solution);
-            let error = |row: usize| (powers_w[row] / rows[row].power_w - 1.0).abs();
-            let usual = median((0..rows.len()).filter(|&row| is_used(row)).map(error));
-            let weight = |row: usize| weights[row] / error(row).max(usual).max(MIN_USUAL_ERROR);
-            robust = self.design.gram(&Vec::from_iter((0..rows.len()).map(weight)));
-        }
+        let solution = self.design.solve(&squared, PILOT_RIDGE, 0..self.design.terms.len());
+        let powers_w = self.design.predictions_w(&solution);
+        let error = |row: usize| (powers_w[row] / rows[row].power_w - 1.0).abs();
+        let usual = median((0..rows.len()).filter(|&row| is_used(row)).map(error));
+        let weight = |row: usize| weights[row] / error(row).max(usual).max(MIN_USUAL_ERROR);
+        let robust = self.design.gram(&Vec::from_iter((0..rows.len()).map(weight)));
         [squared, robust]
     }
 
@@ -191,10 +188,7 @@ impl<'a> Folds<'a> {
         let with_trees = self.errors(|row, fold| {
             forests[fold].corrected_w(base_w(self.rows[row], fold), &self.rows[row].values)
         });
-        let k = knob("TK", 1.0);
-        (k * with_trees.against(&alone) + (1.0 - k) * with_trees.mean())
-            .max(with_trees.mean() * (1.0 + knob("TG", TREES_GAIN)))
-            < alone.mean()
+        with_trees.against(&alone).max(with_trees.mean() * (1.0 + TREES_GAIN)) < alone.mean()
     }
 }
 
@@ -212,7 +206,7 @@ fn weighted(trials: &[Trial]) -> Vec<(f64, &Trial)> {
         false => trial.errors.against(simple),
     };
     let least = trials.iter().map(error).fold(f64::MAX, f64::min);
-    let exponent = (simple.0.len() as f64 * knob("T", 0.5)).max(MIN_WEIGHT_EXPONENT);
+    let exponent = (simple.0.len() as f64 * WEIGHT_EXPONENT_PER_WORKLOAD).max(MIN_WEIGHT_EXPONENT);
     let mut all = Vec::from_iter(trials.iter().map(|it| ((least / error(it)).powf(exponent), it)));
     all.retain(|it| it.0 >= MIN_WEIGHT_SHARE);
     all.sort_by(|a, b| b.0.total_cmp(&a.0));
