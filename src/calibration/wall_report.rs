@@ -1,11 +1,13 @@
 //! A wall meter's readings as they are taken, and what they give so far.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use serde::Serialize;
 
 use super::Level;
 use super::wall::{Efficiency, Reading, Study, WallStep};
+use crate::signal::allowance::{is_assumed, note_assumed};
 use crate::signal::numbers::with_u95;
 use crate::signal::strict_toml::{Document, FORMAT};
 use crate::signal::{Code, Diagnostics, Effect, Error, ErrorTerm, Result};
@@ -90,8 +92,10 @@ pub struct Wall {
     pub next: Option<WallStep>,
     /// At the wall and, with an efficiency curve, at the card.
     pub results: Vec<CardShare>,
-    /// Sources of error of unknown size, which no `u95` includes.
+    /// Empty, since every error has a size or an allowance.
     pub unknown: Vec<String>,
+    /// The errors that nobody states, with their allowances.
+    pub assumed: Vec<String>,
     /// Reasons for caution.
     pub warnings: Vec<String>,
     /// The warnings and the notes, each with its code and remedy.
@@ -193,23 +197,10 @@ impl Study {
             Vec::from_iter(WallStep::ALL.into_iter().enumerate().map(level)),
             Vec::from_iter([None].into_iter().chain(curve.map(Some)).map(share)),
         );
-        let mut unknown = Vec::new();
-        for source in self.readings.iter().flat_map(|it| &it.unknown_errors) {
-            if !unknown.contains(source) {
-                unknown.push(source.clone());
-            }
-        }
-        if steps.iter().any(|it| it.readings == 1) {
-            unknown.push("the repeatability of a reading, until each step has two".into());
-        }
-        unknown.push("the meter's nonlinearity".into());
-        unknown.push(
-            "any difference in the host's own work without the card, such as waiting for it".into(),
-        );
-        diagnostics.add(
-            Code::UnknownErrors,
-            format!("u95 leaves out errors of unknown size: {}", unknown.join("; ")),
-        );
+        let errors = self.readings.iter().flat_map(|it| self.errors_of(it, true));
+        let sources = errors.map(|term| term.source).filter(|source| is_assumed(source));
+        let assumed = Vec::from_iter(BTreeSet::from_iter(sources));
+        note_assumed(&assumed, &mut diagnostics);
         if let Some(term) =
             self.readings.iter().flat_map(|it| &it.errors).find(|term| !term.checked)
         {
@@ -244,7 +235,8 @@ impl Study {
             next: steps.iter().find(|it| it.readings == 0).map(|it| it.step),
             steps,
             results,
-            unknown,
+            unknown: Vec::new(),
+            assumed,
             warnings: diagnostics.warnings(),
             diagnostics,
         }

@@ -4,7 +4,7 @@
 //! of their names. `docs/calibration.md` lists the classes.
 
 use super::numbers::quantity;
-use super::{Channel, Effect, ErrorTerm, Reading, Scale, SensorKind, Storage};
+use super::{Channel, Code, Diagnostics, Effect, ErrorTerm, Reading, Scale, SensorKind, Storage};
 
 /// What is not known of an imported channel, until its accuracy is stated.
 pub const UNCALIBRATED_IMPORT: &str = "calibration";
@@ -69,6 +69,14 @@ const SHARED: [(&str, &str); 3] =
 /// Whether a source's limit is an allowance, and no maker's or user's figure.
 pub fn is_assumed(source: &str) -> bool {
     source.contains("assumed within") || source.contains("uncalibrated")
+}
+
+/// Says which allowances a result's `u95` has, if any.
+pub fn note_assumed(sources: &[String], diagnostics: &mut Diagnostics) {
+    if !sources.is_empty() {
+        let message = format!("u95 rests on assumed limits of error: {}", sources.join("; "));
+        diagnostics.add(Code::AssumedAccuracy, message);
+    }
 }
 
 fn assumed(source: &str, effect: Effect, limit: f64, unit: &str) -> ErrorTerm {

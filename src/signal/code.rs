@@ -88,7 +88,6 @@ codes! {
     ClockAssumed: Warning, "Record both on one clock, or with a load that both show.";
     ClockSet: Warning, "Keep the target's time from being stepped during a run.";
     // Energies
-    UnknownErrors: Warning, "Give the limits of error in the probe's file, the profile or a certificate.";
     AssumedAccuracy: Note, "State the limit of error with `import --accuracy`, or calibrate.";
     UncheckedLimits: Note, "Calibrate, or check the limits against a datasheet.";
     Unconfirmed: Warning, "Lengthen the markers' chips, or the pauses around the calls.";

@@ -27,16 +27,18 @@ fn systematic_terms_stay_with_repeats_and_cancel_where_they_should() {
     let shares: f64 =
         list(&many["budget"]["terms"]).iter().filter_map(|it| it["share"].as_f64()).sum();
     assert!((shares - 1.0).abs() < 1e-9 && term(&many, "DAQ gain", "share") > 0.0);
-    assert!(
-        term(&many, "probe zero", "standard_uncertainty_j") > 0.0
-            && term(&many, "probe zero", "above_idle_j") == 0.0
-    );
 
     let energy =
         folder.json("budget capture --kernel add-48 --against add-1")["energies"][0].take();
     let relative = number(&energy["u95_j"]) / number(&energy["energy_j"]);
     assert!(number(&energy["ratio"]["u95"]) / number(&energy["ratio"]["ratio"]) < 0.1 * relative);
     assert_eq!(list(&named(&energy["budget"]["terms"], "conductor position")["sources"]).len(), 3);
+    // A current's offset cancels above idle, and a voltage's acts as a gain.
+    for source in list(&named(&energy["budget"]["terms"], "probe zero")["sources"]) {
+        let is_of_current = source["name"].as_str().unwrap().contains(".current");
+        assert!(number(&source["standard_uncertainty_j"]) > 0.0);
+        assert_eq!(source["above_idle_j"] == 0.0, is_of_current, "{source}");
+    }
     assert!(folder.text("budget capture --call 3").contains("The largest term is"));
     folder.refuses("budget capture --kernel add-84", &["did you mean `add-48`"]);
 }
@@ -65,7 +67,7 @@ fn assumes(result: &Value, words: &str) -> bool {
 
 /// Imports 100 s of these steady columns as `capture`.
 fn steady(file: &str, headings: &str, cells: &str, options: &str) -> Folder {
-    let rows = (0..=1000).map(|row| format!("{},{cells}\n", f64::from(row) / 10.0));
+    let rows = (0..=10_000).map(|row| format!("{},{cells}\n", f64::from(row) / 100.0));
     let folder = Folder::new();
     folder.write(file, format!("time [s],{headings}\n{}", String::from_iter(rows)));
     folder.json(&format!("import {file} {options} --out capture"));
@@ -122,7 +124,7 @@ fn an_imported_sensor_gets_the_allowance_of_its_family() {
         let (analysis, info) = (folder.json("analyze capture"), folder.json("info capture"));
         assert!(assumes(&analysis, words) && assumes(&info, words), "{heading}");
         assert_near(&u95_pct(&analysis["kernels"][0]), 0.95 * gain_pct, 0.2);
-        assert_eq!(info["streams"][0]["channels"][0]["energy_j"], 200_000.0);
+        assert_near(&info["streams"][0]["channels"][0]["energy_j"], 200_000.0, 1e-6);
         assert_near(&u95_pct(&info["streams"][0]["channels"][0]), 0.95 * gain_pct, 0.2);
         folder.json("export capture --out set --anonymous");
         folder.json("verify set");
@@ -172,7 +174,8 @@ fn a_released_capture_gets_its_allowances_and_an_imported_limit_no_energy() {
     assert!(["DAQ gain", "the supply", "zero drift"].iter().all(|it| assumes(&analysis, it)));
     let folder = steady("smi.csv", "power.draw [W],power.limit [W]", "200,300", "");
     let channels = folder.json("info capture")["streams"][0]["channels"].take();
-    assert!(channels[0]["energy_j"] == 20_000.0 && channels[1]["energy_j"].is_null());
+    assert_near(&channels[0]["energy_j"], 20_000.0, 1e-6);
+    assert!(channels[1]["energy_j"].is_null());
     folder.refuses("analyze capture --power smi:power.limit", &["smi:power.draw"]);
 }
 

@@ -2,7 +2,7 @@ use std::io::Write;
 
 use serde_json::Value;
 
-use crate::support::{Folder, assert_near, list, named, number, warns};
+use crate::support::{Folder, assert_near, list, named, notes, number, warns};
 
 const RUN: &str = "run plan.toml --bench bench.toml --out capture --force";
 const ON: &str = "--bench bench.toml --seconds 0.2";
@@ -45,9 +45,7 @@ fn a_calibration_narrows_the_interval_round_the_truth_and_the_capture_keeps_its_
         }
     }
     let after = folder.json(RUN);
-    assert!(
-        number(&before["power_u95_w"]) > 1.0 && number(&after["kernels"][0]["power_u95_w"]) < 0.2
-    );
+    assert!(number(&after["kernels"][0]["power_u95_w"]) < number(&before["power_u95_w"]) / 3.0);
     assert_near(&after["kernels"][0]["power_w"], 83.63, 0.2);
     let certificate = folder.read("capture/provenance/certificate.toml");
     assert!(
@@ -55,7 +53,8 @@ fn a_calibration_narrows_the_interval_round_the_truth_and_the_capture_keeps_its_
             .iter()
             .all(|it| certificate.contains(it))
     );
-    assert!(warns(&after, "zero drift") && list(&term(&after, "drift")["unknown"]).len() == 2);
+    // Until it is measured, the allowance for the zero's drift is the largest term left.
+    assert!(notes(&after, "zero drift, assumed") && number(&term(&after, "drift")["share"]) > 0.5);
 
     let drifts = folder.json(&format!("probe zero {ON} --capture capture"))["drifts"].take();
     assert!(
@@ -64,8 +63,8 @@ fn a_calibration_narrows_the_interval_round_the_truth_and_the_capture_keeps_its_
     );
     let bounded = folder.json("analyze capture");
     assert!(
-        !warns(&bounded, "zero drift")
-            && number(&bounded["kernels"][0]["u95_j"]) > number(&after["kernels"][0]["u95_j"])
+        !notes(&bounded, "zero drift, assumed")
+            && number(&bounded["kernels"][0]["power_u95_w"]) < 0.4
     );
     folder.json("verify capture");
 }
@@ -80,11 +79,7 @@ fn a_wire_that_will_be_moved_keeps_its_position_term_and_turns_are_allowed_for()
     let probes = folder.json(&format!("probe point aux12.current --known 0.5 --turns 10 {ON}"));
     assert_near(&channel(&probes, "daq:aux12.current")["gain_error"], 0.0, 5e-4);
     let analysis = folder.json(RUN);
-    assert!(
-        analysis["kernels"][0]["budget"]["terms"]
-            .to_string()
-            .contains("the calibration's reference")
-    );
+    assert!(notes(&analysis, "the calibration's reference, assumed within 1%"));
     assert!(
         analysis["uncertainty"]["included"]
             .to_string()

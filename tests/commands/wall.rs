@@ -1,4 +1,4 @@
-use crate::support::{Folder, assert_near, number, warns};
+use crate::support::{Folder, assert_near, notes, number, warns};
 
 const STEPS: [&str; 4] = ["idle", "running", "idle-without-card", "running-without-card"];
 
@@ -26,8 +26,11 @@ fn four_readings_of_the_virtual_meter_give_the_cards_power_behind_the_supply() {
     );
     assert_near(&results[1]["idle_w"], 62.0, 0.3);
     assert_near(&results[1]["runtime_w"], 42.0, 0.5);
-    // The meter's offset of up to 1.8 W cancels.
-    assert!(number(&results[0]["idle_u95_w"]) < 0.2 && number(&results[1]["idle_u95_w"]) > 1.0);
+    // The meter's offset of up to 1.8 W cancels, which leaves the 1% of each lone reading.
+    let steps = folder.json("wall show wall.toml")["steps"].take();
+    let lone_w = 0.01 * number(&steps[0]["power_w"]).hypot(number(&steps[2]["power_w"]));
+    assert_near(&results[0]["idle_u95_w"], 1.1 * lone_w, 0.1);
+    assert!(number(&results[1]["idle_u95_w"]) > number(&results[0]["idle_u95_w"]));
 }
 
 #[test]
@@ -38,8 +41,9 @@ fn typed_readings_share_their_meters_gain_and_repeats_show_their_scatter() {
     }
     let wall = folder.json("wall show wall.toml");
     assert_near(&wall["results"][0]["runtime_w"], 100.0, 1e-9);
-    assert_near(&wall["results"][0]["runtime_u95_w"], 2.35, 0.1);
-    assert!(warns(&wall, "until each step has two") && wall["results"][1].is_null());
+    // The gain acts on the 100 W, 1% on each of the four readings, and 5% on the last: 3.84 W.
+    assert_near(&wall["results"][0]["runtime_u95_w"], 1.89 * 3.84, 0.1);
+    assert!(notes(&wall, "until each step has two") && wall["results"][1].is_null());
     let again = folder.json("wall read wall.toml running --watts 252 --limit 2%");
     assert!(
         again["results"][0]["runtime_w"] == 101.0

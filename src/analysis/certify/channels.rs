@@ -10,6 +10,7 @@ use crate::analysis::sensor_fit::{Fit, Reference, Updates};
 use crate::analysis::sensors::Series;
 use crate::analysis::trace::Trace;
 use crate::calibration::{Circuit, SensorIdentity};
+use crate::signal::allowance::is_assumed;
 use crate::signal::{
     Channel, Code, Column, Control, Diagnostics, Error, Reading, Result, Source, Stream, nearest,
 };
@@ -206,6 +207,8 @@ pub struct Quality {
     pub offset_u95_w: f64,
     pub unknown_errors: Vec<String>,
     pub is_checked: bool,
+    /// Whether some of that is an allowance.
+    pub is_assumed: bool,
 }
 
 impl Quality {
@@ -240,19 +243,19 @@ impl Quality {
             gain_u95: u95_w(HUGE_W) / HUGE_W,
             offset_u95_w: u95_w(HUGE_W.recip()),
             is_checked: budget.notes.unchecked.is_empty(),
+            is_assumed: !budget.notes.assumed.is_empty(),
             unknown_errors: budget.notes.unknown,
         })
     }
 
     /// Of a reference that is an energy counter, and so has no rails.
     pub fn inherit_from(&mut self, counter: &Channel) {
-        if counter.errors.is_empty() {
-            return;
-        }
+        let errors = counter.all_errors(&counter.name, None, 0.0);
         self.gain_u95 = counter.u95_at(HUGE_W) / HUGE_W;
         self.offset_u95_w = counter.u95_at(0.0);
-        self.unknown_errors.clone_from(&counter.unknown_errors);
-        self.is_checked = counter.errors.iter().all(|term| term.checked);
+        self.unknown_errors.clear();
+        self.is_checked = errors.iter().all(|term| term.checked);
+        self.is_assumed = errors.iter().any(|term| is_assumed(&term.source));
     }
 
     pub fn is_wall(&self) -> bool {

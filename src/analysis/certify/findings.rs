@@ -140,9 +140,11 @@ impl SensorCertificate {
         let normal = |what: &str, effect, u95: f64| {
             ErrorTerm::measured(name(what), effect, u95 / 1.96, Distribution::Normal)
         };
-        let of_reference = |what, effect, u95| ErrorTerm {
+        let is_assumed = quality.is_some_and(|it| it.is_assumed);
+        let basis = if is_assumed { ", assumed within its allowances" } else { "" };
+        let of_reference = |what: &str, effect, u95| ErrorTerm {
             checked: quality.is_some_and(|it| it.is_checked),
-            ..normal(what, effect, u95)
+            ..normal(&format!("{what}{basis}"), effect, u95)
         };
         // The straight line leaves two thirds of a parabola's height at its ends.
         let bend = match line.bend_w {

@@ -9,6 +9,7 @@ use crate::analysis::sensor_fit::SensorPicture;
 use crate::calibration::{
     HeldOut, SensorCertificate, SensorFigures, SensorIdentity, SensorReference,
 };
+use crate::signal::allowance::{Allowances, is_assumed, note_assumed};
 use crate::signal::strict_toml::Document;
 use crate::signal::{Code, Diagnostics, OnFile, Result, u95_at};
 
@@ -71,19 +72,13 @@ impl SensorReport {
         path: Option<&Path>,
         mut diagnostics: Diagnostics,
     ) -> Self {
-        let errors = certificate.errors_in_use();
+        let mut errors = certificate.errors_in_use();
+        errors.extend(Allowances::in_unit("W").for_all(&certificate.unknown_errors));
         let u95_w = |watts: f64| u95_at(&errors, watts);
         certificate.warn_of_misfit(&mut diagnostics);
         certificate.caveats.iter().for_each(|it| diagnostics.add(Code::CertificateLimited, it));
-        if !certificate.unknown_errors.is_empty() {
-            diagnostics.add(
-                Code::UnknownErrors,
-                format!(
-                    "u95 leaves out errors of unknown size: {}",
-                    certificate.unknown_errors.join("; ")
-                ),
-            );
-        }
+        let sources = errors.iter().map(|term| term.source.clone());
+        note_assumed(&Vec::from_iter(sources.filter(|it| is_assumed(it))), &mut diagnostics);
         if certificate.is_expired() {
             diagnostics.add(
                 Code::CertificateOld,

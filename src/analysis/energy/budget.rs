@@ -12,7 +12,7 @@ use crate::analysis::align::MAX_DRIFT;
 use crate::analysis::power::{Power, Rail, UNPOWERED_BELOW_V, Voltage};
 use crate::calibration::RailCircuit;
 pub use crate::signal::allowance::SENSOR;
-use crate::signal::allowance::{Allowances, is_assumed};
+use crate::signal::allowance::{Allowances, is_assumed, note_assumed};
 use crate::signal::{Channel, Code, Diagnostics, Distribution, Effect, ErrorTerm, Stream, Summary};
 
 /// A circuit is trusted beyond its fitted range by that range's width, or by this share of its top
@@ -59,12 +59,7 @@ impl UncertaintyNotes {
     }
 
     pub(crate) fn note_allowances(&self, diagnostics: &mut Diagnostics) {
-        if !self.assumed.is_empty() {
-            diagnostics.add(
-                Code::AssumedAccuracy,
-                format!("u95 rests on assumed limits of error: {}", self.assumed.join("; ")),
-            );
-        }
+        note_assumed(&self.assumed, diagnostics);
     }
 
     pub(crate) fn warn(&self, diagnostics: &mut Diagnostics) {
