@@ -94,7 +94,19 @@ fn idle_unrelated_and_periodic_pairs_are_refused() {
     unrelated.refuses(CHARACTERIZE, &["do not correlate"]);
     assert!(!unrelated.path("sensor.toml").exists());
     let square = Vec::from_iter((0..30_000).map(|ms| if ms % 1400 < 700 { 100.0 } else { 250.0 }));
-    imported(&meter(&square, 2, 0.0), &sensor(&square, 100, same)).refuses(ALIGN, &["ambiguous"]);
+    imported(&meter(&square, 2, 300.0), &sensor(&square, 100, same)).refuses(ALIGN, &["ambiguous"]);
+}
+
+#[test]
+fn times_that_agree_but_for_a_zone_choose_among_a_periodic_loads_offsets() {
+    let square = Vec::from_iter((0..30_000).map(|ms| if ms % 1400 < 700 { 100.0 } else { 250.0 }));
+    let folder = imported(&meter(&square, 2, 0.0), &sensor(&square, 100, |_, watts| watts));
+    let aligned = folder.json(ALIGN);
+    assert_near(&aligned["offset_s"], -7200.080, 0.01);
+    assert!(warns(&aligned, "several offsets fit"));
+    let found = folder.json(&format!("{CHARACTERIZE} --align clock"));
+    assert_near(&found["gain"], 0.94, 0.002);
+    assert_near(&found["age_s"], 0.083, 0.01);
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! From the best offset to a sensor's whole response, with an interval for each part.
 
+use std::ops::Range;
+
 use super::held_out::{MAX_GLITCH_UPDATES, is_no_glitch};
 use super::judge::{self, Evidence, Match, Verdict};
 use super::least_squares::{LAG, OFFSET, RATE, Spread, WINDOW};
@@ -9,7 +11,7 @@ use super::timestamps::Timestamps;
 use super::timing::{self, Problem};
 use super::{Bounded, Line, Reference, Timing, Update, Updates};
 use crate::analysis::align::MAX_DRIFT;
-use crate::analysis::stats::{median, robust_sigma, spread};
+use crate::analysis::stats::{known, mean, median, robust_sigma, spread};
 use crate::signal::{Code, Control, Diagnostics, Result, Summary};
 
 const MAX_FITTED_UPDATES: usize = 40_000;
@@ -46,6 +48,13 @@ const STEEP_FACTOR: f64 = 10.0;
 
 /// A window is given only if the data rule out these multiples of it.
 const RIVAL_WINDOWS: [f64; 2] = [0.7, 1.4];
+
+/// Windows that differ from the best by these shares are its neighbours. So many are fitted in full,
+/// and one takes its place if it leaves under this share of the loss, beyond so many times the noise.
+const NEAR_WINDOW_SHARES: Range<f64> = 0.03..0.25;
+const MAX_NEAR_WINDOWS: usize = 3;
+const NEAR_WINDOW_LEAVES: f64 = 0.7;
+const OUTLYING_NOISES: f64 = 3.0;
 
 /// No sensor is exactly a window behind a first-order lag, so neither is known better than this
 /// share.
@@ -191,9 +200,10 @@ fn with_lone_edges(
 }
 
 /// A wrong window or time passes for a wrong gain, by up to the share that the fit leaves
-/// unexplained beyond the noise. Levels that are steady whatever the timing may show that it is less.
+/// unexplained beyond the noise, or by what the gain does over the `windows_s` that it leaves open.
+/// Levels that are steady whatever the timing may show that it is less.
 fn timing_share(
-    timing: Timing,
+    (timing, windows_s): (Timing, [f64; 2]),
     reference: &Reference,
     updates: &[Update],
     line: &Line,
@@ -203,7 +213,13 @@ fn timing_share(
     let plane = timing::line(&seen_w, updates, |n| f64::from(counts[n]));
     let count = counts.iter().filter(|&&it| it).count() as f64;
     let beyond_noise = (1.0 - count * line.noise_w.powi(2) / plane.residual_squares).max(0.0);
+    let change = |window_s: f64| {
+        let seen_w = Timing { window_s, ..timing }.seen_w(reference, updates);
+        let other = timing::line(&seen_w, updates, |n| f64::from(counts[n]));
+        (other.slopes[0] / plane.slopes[0] - 1.0).abs()
+    };
     let unexplained = beyond_noise * (plane.correlation.powi(-2) - 1.0);
+    let unexplained = windows_s.map(change).into_iter().fold(unexplained, f64::max);
     let margin_s = if all.is_counter { all.poll_s } else { all.spacing_s };
     let wider = Timing { window_s: timing.window_s + 2.0 * margin_s, ..timing };
     let steady_w = steady_w(wider, reference, updates, line.range_w);
@@ -214,6 +230,38 @@ fn timing_share(
     }
     let steady_gain = timing::line(&seen_w, updates, |n| f64::from(is_level(n))).slopes[0];
     unexplained.min((steady_gain / line.gain.value - 1.0).abs())
+}
+
+/// A periodic load fits windows that are a period apart almost alike, and a few stray readings can
+/// decide among them. These are the best's neighbours.
+fn near_windows(candidates: &[Candidate]) -> Vec<Timing> {
+    let (best, mut found) = (candidates[0].timing, Vec::<Timing>::new());
+    for timing in candidates.iter().map(|it| it.timing) {
+        let apart = |other: &Timing| (timing.window_s / other.window_s - 1.0).abs();
+        let shift_s = timing.on_reference_s(best.pivot_s) - best.on_reference_s(best.pivot_s);
+        if NEAR_WINDOW_SHARES.contains(&apart(&best))
+            && shift_s.abs() < NEAR_WINDOW_SHARES.end * best.window_s
+            && found.iter().all(|other| apart(other) >= NEAR_WINDOW_SHARES.start)
+        {
+            found.push(timing);
+        }
+    }
+    found.truncate(MAX_NEAR_WINDOWS);
+    found
+}
+
+/// Cauchy's loss, in which a reading far beyond `scale_w` counts little more than one near it.
+fn robust_cost(
+    timing: Timing,
+    line: &Line,
+    reference: &Reference,
+    updates: &[Update],
+    scale_w: f64,
+) -> f64 {
+    let loss = |(update, seen_w): (&Update, f64)| {
+        known(((update.watts - line.linear().apply(seen_w)) / scale_w).powi(2).ln_1p())
+    };
+    mean(&Vec::from_iter(updates.iter().zip(timing.seen_w(reference, updates)).filter_map(loss)))
 }
 
 impl Fit {
@@ -279,6 +327,13 @@ impl Fit {
         };
         let mut line;
         (timing, line) = settle(timing)?;
+        for other in near_windows(&candidates).into_iter().filter_map(|start| settle(start).ok()) {
+            let scale_w = OUTLYING_NOISES * line.noise_w.min(other.1.noise_w);
+            let cost = |timing, line| robust_cost(timing, line, reference, &updates, scale_w);
+            if cost(other.0, &other.1) < NEAR_WINDOW_LEAVES * cost(timing, &line) {
+                (timing, line) = other;
+            }
+        }
         let usual = search::thinned(&search::tamed(&without_glitches(&updates, &line.weights)));
         let lag = seek_lag(
             Problem::plain(reference, &usual).refine(timing),
@@ -288,7 +343,6 @@ impl Fit {
         if let Ok(lagging) = lag {
             (timing, line) = settle(lagging)?;
         }
-        let timing_share = timing_share(timing, reference, &updates, &line, all);
         let steady_w = steady_w(timing, reference, &updates, line.range_w);
         let verdict = Match {
             timing,
@@ -301,7 +355,6 @@ impl Fit {
             on_clock,
         }
         .judge(evidence, names)?;
-        line.widen(timing_share);
         let (rows, mut prior) = Problem {
             weights: &line.weights,
             steady_w: steady_if_few(&steady_w),
@@ -344,6 +397,14 @@ impl Fit {
         let is_fixed = telling >= MIN_ON_EDGES
             && largest_u95_s <= MAX_WINDOW_U95_SHARE * window.value
             && !candidates.iter().map(|it| it.timing).chain(stretched).any(fits_too);
+        // Beside a lag, or within a counter's span, the window hardly matters.
+        let open_s = match (lag.is_ok() || all.is_counter, is_fixed) {
+            (true, _) => [timing.window_s; 2],
+            (false, true) => [-u95_s, u95_s].map(|by_s| timing.window_s + by_s),
+            (false, false) => stretched.map(|it| it.window_s),
+        };
+        let timing_share = timing_share((timing, open_s), reference, &updates, &line, all);
+        line.widen(timing_share);
         let lag_s = match lag {
             Ok(_) => Some(
                 Bounded { value: timing.lag_s, u95: spread.u95(&[(LAG, 1.0)]) }.widened(

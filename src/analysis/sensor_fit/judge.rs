@@ -15,9 +15,10 @@ const MIN_INDEPENDENT: f64 = 10.0;
 /// Of normal values, one in this many carries their correlation.
 const VALUES_PER_CARRIER: f64 = 3.0;
 
-/// Two views of one power reach this correlation, and the second on a few edges, which always look
-/// alike.
-const MIN_CORRELATION: f64 = 0.5;
+/// Two views of one power explain half of each other's variance, or reach the second correlation
+/// where their times agree too. A few edges always look alike, and need the third.
+const MIN_CORRELATION: f64 = 0.7;
+const MIN_CORRELATION_ON_TIME: f64 = 0.5;
 const MIN_CORRELATION_OF_FEW: f64 = 0.985;
 
 /// A few edges in noise must still reach this, and what lies beyond so many times the noise must be
@@ -31,8 +32,9 @@ const MAX_MISFIT_SHARE: f64 = 0.02;
 const EDGE_SHARE: f64 = 0.25;
 const MIN_EDGES_APART_SHARE: f64 = 0.15;
 
-/// Two readings of one power are within this factor, with no calibration.
-const MAX_LEVEL_FACTOR: f64 = 1.25;
+/// Two readings of one power are within this factor, with no calibration. RAPL's memory
+/// domain can read a third high at a light load.
+const MAX_LEVEL_FACTOR: f64 = 1.5;
 
 /// An update counts at an end of the reference if that has this share of its window.
 const MIN_COVERED_SHARE: f64 = 0.4;
@@ -210,13 +212,15 @@ impl Match<'_> {
         Pairs::of(all.iter().zip(timing.seen_w(reference, all)).map(clipped).collect(), all)
     }
 
+    fn is_on_time(&self) -> bool {
+        self.timestamps.agree_with(self.timing) || self.timestamps.begin_together(self.timing)
+    }
+
     /// Any two steps look alike, so the rest must agree as well, with no clock bent to suit. Where
     /// noise hides that, it takes a second coincidence.
     fn holds_on_few_edges(&self) -> bool {
         let (pairs, timing) = (self.up_to_the_ends(), self.timing);
-        let is_on_time =
-            self.timestamps.agree_with(timing) || self.timestamps.begin_together(timing);
-        let is_confirmed = pairs.share_two_edges() || (is_on_time && pairs.are_level());
+        let is_confirmed = pairs.share_two_edges() || (self.is_on_time() && pairs.are_level());
         timing.rate.abs() < MAX_RATE_OF_FEW
             && (pairs.line().correlation > MIN_CORRELATION_OF_FEW
                 || (pairs.fits_within_noise() && is_confirmed))
@@ -263,7 +267,8 @@ impl Match<'_> {
         let is_real = match evidence {
             Evidence::KnownLoad => correlation > MIN_LOAD_CORRELATION,
             Evidence::TwoPowers => {
-                correlation > MIN_CORRELATION
+                correlation
+                    > if self.is_on_time() { MIN_CORRELATION_ON_TIME } else { MIN_CORRELATION }
                     && (self.on_clock
                         || agrees_in_detail
                         || pairs.is_beyond_chance()

@@ -80,7 +80,8 @@ fn the_update_period_is_recovered_far_below_one_poll() {
         let updates = updates(&Sensor { period_s, ..Sensor::USUAL }.record(&load_w(1)));
         let (period, intervals) = (updates.period.unwrap(), (10.0 / period_s).floor() - 1.0);
         assert_near(period.value, period_s, POLL_S / intervals);
-        assert_covers(period, period_s, 2.5 * POLL_S / intervals);
+        // With no jitter the misses wander by under two polls.
+        assert_covers(period, period_s, 4.0 * POLL_S / intervals);
     }
 }
 
@@ -98,7 +99,7 @@ fn the_period_of_a_sensor_with_jitter_is_covered_nine_times_in_ten() {
         let period = updates(&Recording::of_power(POLL_S, (0..1000).map(poll).collect())).period;
         period.is_some_and(|it| (it.value - 0.1013).abs() <= it.u95 && it.u95 < 0.002)
     };
-    assert!((0..50).filter(is_covered).count() >= 45);
+    assert!((0..400).filter(is_covered).count() >= 360);
 }
 
 #[test]

@@ -32,7 +32,7 @@ const MAX_MISS_POLLS: f64 = 1.1;
 const MAX_JITTER_SHARE: f64 = 0.1;
 
 /// A random walk ends within this many times its range about its own trend, 95 times in 100.
-const U95_PER_WANDER: f64 = 1.75;
+const U95_PER_WANDER: f64 = 1.8;
 
 /// One value, from the poll that first saw it to the last that did.
 #[derive(Debug, Clone, Copy)]
