@@ -34,12 +34,17 @@ const FLANK: [f64; 2] = [0.1, 0.9];
 /// A step that falls within a window takes two moves.
 const MAX_MOVES_OF_STEP: f64 = 2.0;
 
-/// Between any two times a beat moves at most a quarter of its height times its length. With the
-/// times at random, this is the 95% point.
-const BEAT_AREA_SHARE: f64 = 0.75 / 4.0;
+/// Readings that alternate travel more than this many times the height of their means' flank.
+const MIN_ALTERNATING_HEIGHTS: f64 = 1.5;
+
+/// A beat turns back within this many of its lengths, even where its load is nearly always on.
+const LONE_BEATS: f64 = 2.0;
+
+/// Between any two times a beat moves at most a quarter of its height times its length.
+const BEAT_AREA_SHARE: f64 = 0.25;
 
 /// Whole beats cancel, save for this share of each flank's limit, by which they may differ.
-const UNCANCELLED_SHARE: f64 = 0.4;
+const UNCANCELLED_SHARE: f64 = 0.3;
 
 /// A rest between two flanks is part of their beat if it is within this many times their lengths.
 const MAX_REST_BEATS: f64 = 2.0;
@@ -138,6 +143,32 @@ struct Flank {
     middle: f64,
     length: f64,
     height_w: f64,
+    /// The power halfway up.
+    level_w: f64,
+}
+
+impl Flank {
+    /// Whether the single readings go up and down around a flank of their `pooled` means. Otherwise
+    /// the pooling has only drawn out what they show themselves.
+    fn alternates(&self, all_w: &[f64], pooled: usize) -> bool {
+        let [from, to] = [-1.0 - self.length / 2.0, 2.0 + self.length / 2.0]
+            .map(|by| (((self.middle + by) * pooled as f64) as usize).min(all_w.len()));
+        let way_w: f64 = all_w[from..to].windows(2).map(|pair| (pair[1] - pair[0]).abs()).sum();
+        way_w > MIN_ALTERNATING_HEIGHTS * self.height_w
+    }
+
+    /// Whether the readings stay on their sides of it for `reach` updates, which no beat does. The
+    /// low side may be cut short by an end of the recording.
+    fn is_lone(&self, watts: &[f64], reach: f64) -> bool {
+        let at = |by: f64| ((self.middle + by).round() as usize).min(watts.len());
+        let sides = [&watts[at(-reach)..at(-self.length)], &watts[at(self.length)..at(reach)]];
+        let stays_up = |side: &[f64]| {
+            side.len() as f64 + 1.0 >= reach - self.length
+                && side.iter().all(|&it| it > self.level_w)
+        };
+        let stays_down = |side: &[f64]| side.iter().all(|&it| it < self.level_w);
+        (stays_up(sides[0]) && stays_down(sides[1])) || (stays_down(sides[0]) && stays_up(sides[1]))
+    }
 }
 
 fn flanks(watts: &[f64], noise_w: f64, tolerance_w: f64) -> Vec<Flank> {
@@ -159,6 +190,7 @@ fn flanks(watts: &[f64], noise_w: f64, tolerance_w: f64) -> Vec<Flank> {
             middle: moment / sum,
             length,
             height_w: rise_w.abs(),
+            level_w: watts[ends[0]] + rise_w / 2.0,
         })
     };
     turns(watts, tolerance_w).windows(2).filter_map(flank).collect()
@@ -235,8 +267,12 @@ impl Blindness {
                     uncancelled_j: UNCANCELLED_SHARE * joules,
                 }
             };
-            let mut lobes =
-                Vec::from_iter(flanks(&watts, noise_w, tolerance * noise_w).into_iter().map(beat));
+            let may_be_beat = |flank: &Flank| {
+                (pooled == 1 || flank.alternates(&all_w, pooled))
+                    && !flank.is_lone(&watts, LONE_BEATS * flank.length / self.seen_share)
+            };
+            let flanks = flanks(&watts, noise_w, tolerance * noise_w).into_iter();
+            let mut lobes = Vec::from_iter(flanks.filter(may_be_beat).map(beat));
             if pooled == 1 {
                 lobes.extend(uneven_rests(&lobes));
             }
@@ -249,7 +285,7 @@ impl Blindness {
         self.spacing_s * ((1.0 - self.seen_share) * squared_steps_w2.max(0.0) / 2.0).sqrt()
     }
 
-    /// The 95% limit of what a beat may hide in these intervals together.
+    /// The limit of what a beat may hide in these intervals together.
     pub fn beat_limit_j(&self, intervals_ns: &[(i64, i64)]) -> f64 {
         self.views.iter().map(|lobes| lobes.limit_j(intervals_ns)).fold(0.0, f64::max)
     }
@@ -295,6 +331,17 @@ mod tests {
         assert_near(flank.middle, 25.0, 1e-9);
         assert_near(flank.length, 8.0, 1e-9);
         assert_near(flank.height_w, 100.0, 1e-9);
+    }
+
+    #[test]
+    fn a_ramp_is_a_beat_only_if_the_readings_turn_back() {
+        let limit_j = |top: i64| {
+            let watts = |n: i64| 60.0 + 25.0 * (n - 20).min(30 + top - n).clamp(0, 5) as f64;
+            let updates = Vec::from_iter((0..200).map(|n| (n * 100_000_000, watts(n))));
+            let blindness = Blindness::of_updates(&updates, 0.1, Some(0.25)).unwrap();
+            blindness.beat_limit_j(&[(to_ns(2.0), to_ns(3.0))])
+        };
+        assert!(limit_j(5) > 20.0 && limit_j(100) == 0.0, "{} {}", limit_j(5), limit_j(100));
     }
 
     #[test]
