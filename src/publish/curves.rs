@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Results;
 use super::Study;
 use crate::analysis::power::Power;
 use crate::analysis::sensor_fit::Updates;
@@ -57,6 +58,7 @@ impl Study {
         let is_recorded = !self.capture.manifest().clocks.is_empty()
             || self.capture.attachment(Attachment::Bench).is_ok_and(|it| it.is_some());
         Some(match () {
+            () if self.is_retimed(power) => EnergySource::RawSensor,
             () if power.stream >= self.capture.stored_streams() => EnergySource::CorrectedSensor,
             () if stream.sensor.is_some() && stream.name == ESTIMATES => EnergySource::Model,
             () if is_sensor => EnergySource::RawSensor,
@@ -67,6 +69,13 @@ impl Study {
 
     pub fn source_of(&self, power: &Power) -> EnergySource {
         self.evident_source(power).or(self.choices.measured_by).unwrap_or(EnergySource::Meter)
+    }
+
+    /// Whether the analysis undid a sensor's window with no certificate.
+    fn is_retimed(&self, power: &Power) -> bool {
+        let Results::Kernels(analysis) = &self.results else { return false };
+        power.stream >= self.capture.stored_streams()
+            && analysis.corrected.iter().all(|it| it.name != power.address)
     }
 
     pub(super) fn warn_of_labels(&self, diagnostics: &mut Diagnostics) -> Result<()> {

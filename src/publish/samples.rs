@@ -170,7 +170,7 @@ impl Study {
                 "The calibrated samples of `{}`, from {}",
                 layout.about.name, layout.about.origin
             ),
-            false => format!("{}, as its certificate corrects it", layout.about.address(0)),
+            false => format!("{}, as the analysis corrects it", layout.about.address(0)),
         };
         let mut writer = shelf.start(table, &about, schema.clone())?;
         for block in 0..capture.block_count(stream) {

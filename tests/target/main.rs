@@ -29,6 +29,7 @@ fn main() -> std::process::ExitCode {
         trials![has_card =>
             monitor::a_programs_energy_regions_and_kernels_are_measured,
             monitor::a_card_that_lacks_or_breaks_a_reading_says_so,
+            monitor::a_certificate_of_the_usual_field_corrects_the_mean_of_a_second,
             monitor::only_the_jobs_cards_are_summed,
             monitor::the_online_model_estimates_a_later_program,
             monitor::counters_are_recorded_and_a_missing_permission_is_named,

@@ -63,6 +63,23 @@ pub fn a_programs_energy_regions_and_kernels_are_measured() {
     }
 }
 
+pub fn a_certificate_of_the_usual_field_corrects_the_mean_of_a_second() {
+    let folder = card("");
+    folder.write(
+        "card.toml",
+        "format = 1\nmade_utc = '2026-12-01T00:00:00Z'\nsimulated = false\n\
+         sensor = { field = 'power.draw', kind = 'nvml' }\n\
+         figures = { update_period_s = 0.02, window_s = 1.0, gain = 0.8, offset_w = 0.0 }\n\
+         [[errors]]\nsource = 'certified sensor, fitted slope'\neffect = 'gain'\n\
+         standard_uncertainty = 0.001\ndistribution = 'normal'\nchecked = true\n",
+    );
+    let summary = folder.json(&format!("{MONITOR} --certificate card.toml -- sleep 4.5"));
+    let average = named(&summary["channels"], "nvml1.energy:power.draw.average");
+    assert_near(&average["power_w"], 50.0 / 0.8, 1.0);
+    assert_near(&summary["totals"][0]["power_w"], 50.0 / 0.8, 1.0);
+    assert!(!warns(&summary, "another field"));
+}
+
 pub fn a_card_that_lacks_or_breaks_a_reading_says_so() {
     let run = |quirks| card(quirks).json("monitor --pad 0.2 --out capture -- program");
     for (quirks, why, summed) in [

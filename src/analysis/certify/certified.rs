@@ -9,7 +9,7 @@ use super::CorrectedSensor;
 use super::channels::{all_series, identity, identity_of};
 use crate::analysis::sensor_fit::Correction;
 use crate::analysis::sensors::{Integrated, Meter, Series};
-use crate::calibration::{SensorCertificate, SensorIdentity};
+use crate::calibration::{SensorCertificate, SensorFigures, SensorIdentity};
 use crate::signal::strict_toml::{self, Document, FORMAT};
 use crate::signal::{Code, Diagnostics, Error, Result, Source, Stream, seconds_between};
 use crate::store::{Attachment, Capture};
@@ -112,6 +112,8 @@ pub struct Certified {
     /// The corrected stream, which the capture has in memory only.
     pub stream: usize,
     pub correction: Rc<Correction>,
+    /// Whether there is no certificate, and only the usual timing of its field is undone.
+    pub is_assumed: bool,
 }
 
 impl Certified {
@@ -124,9 +126,29 @@ impl Certified {
         let series = Series { source: &*capture, stream: raw.0, channel: raw.1 };
         refuse_simulated(&certificate, capture.contents().simulated)?;
         certificate.warn(&series.address(), &identity(capture, series)?, diagnostics);
+        Self::apply(capture, raw, certificate)
+    }
+
+    /// A sensor with no certificate, whose timing is taken to be this.
+    pub fn assumed(
+        capture: &mut Capture,
+        raw: (usize, usize),
+        figures: SensorFigures,
+    ) -> Result<Self> {
+        let mut certificate = SensorCertificate::new(SensorIdentity::default(), false);
+        certificate.figures = figures;
+        Ok(Self { is_assumed: true, ..Self::apply(capture, raw, certificate)? })
+    }
+
+    fn apply(
+        capture: &mut Capture,
+        raw: (usize, usize),
+        certificate: SensorCertificate,
+    ) -> Result<Self> {
+        let series = Series { source: &*capture, stream: raw.0, channel: raw.1 };
         let correction = Correction::new(series, &certificate)?;
         let stream = capture.add_derived(correction.stream.clone(), correction.rows());
-        Ok(Self { certificate, raw, stream, correction: Rc::new(correction) })
+        Ok(Self { certificate, raw, stream, correction: Rc::new(correction), is_assumed: false })
     }
 
     /// Those in these files or, with none, those that the capture keeps. One of the capture's that

@@ -258,7 +258,7 @@ pub(crate) fn inspect_open(
     control: &Control,
 ) -> Result<Analysis> {
     let mut diagnostics = capture.diagnostics();
-    let certified = Certified::all(capture, &request.certificates, &mut diagnostics)?;
+    let certified = corrected::sensors(capture, request, &mut diagnostics, control)?;
     let job = Job::new(capture, request, &certified, &mut diagnostics, control)?;
     let analysis = job.analyze(capture.compact_events()?, evidence, diagnostics)?;
     Ok(Analysis { inputs: request.inputs(), ..analysis })
@@ -336,7 +336,7 @@ impl<'a> Job<'a> {
         Series { source: self.capture, stream: power.stream, channel: power.rails[0].channel }
     }
 
-    fn powers(&self) -> Result<Vec<Power>> {
+    pub(super) fn powers(&self) -> Result<Vec<Power>> {
         let Self { capture, choices, circuit, certified, .. } = self;
         let powers =
             corrected::powers(capture, choices.power.as_deref(), circuit.as_ref(), certified)?;
@@ -347,7 +347,7 @@ impl<'a> Job<'a> {
     }
 
     /// Whether most events are too brief for the power to resolve, and enough of them to be fitted.
-    fn are_brief(&self, powers: &[Power], events: &Events) -> Result<bool> {
+    pub(super) fn are_brief(&self, powers: &[Power], events: &Events) -> Result<bool> {
         let Some(resolution_s) = self.slow_resolution_s(&powers[0])? else { return Ok(false) };
         let listed = events.listed.iter().filter(|it| [KERNEL, REGION].contains(&it.kind.as_str()));
         let launches =

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::analyze::{Analyze, Job};
 use super::default_power;
 use crate::analysis::align::Timeline;
 use crate::analysis::certify::CorrectedSensor;
@@ -10,11 +11,50 @@ use crate::analysis::certify::channels::stored;
 use crate::analysis::coverage::{Coverage, Scope};
 use crate::analysis::energy::{Figures, Kernel, Layer, Method, RailShare, Region};
 use crate::analysis::power::Power;
-use crate::analysis::sensor_fit::Correction;
+use crate::analysis::sensor_fit::{Correction, second_mean};
 use crate::analysis::sensors::Series;
 use crate::calibration::Circuit;
-use crate::signal::{Code, Diagnostics, Result, Source, WALL, seconds_between, to_ns};
+use crate::signal::{
+    Code, Control, Diagnostics, Events, Result, Source, WALL, seconds_between, to_ns,
+};
 use crate::store::Capture;
+
+/// The sensors that have certificates, and among the powers to analyse any log of a second's mean.
+/// That draws each edge out into a ramp, which would pass for a lag. The capture gains their streams.
+pub(super) fn sensors(
+    capture: &mut Capture,
+    request: &Analyze,
+    diagnostics: &mut Diagnostics,
+    control: &Control,
+) -> Result<Vec<Certified>> {
+    let mut certified = Certified::all(capture, &request.certificates, diagnostics)?;
+    let job = Job::new(capture, request, &certified, &mut Diagnostics::default(), control)?;
+    // The analysis itself says why there is no power.
+    let powers = job.powers().unwrap_or_default();
+    let mut means = Vec::new();
+    for series in powers.iter().filter(|it| it.is_direct()).map(|it| job.series(it)) {
+        let place = (series.stream, series.channel);
+        means.extend(second_mean(series)?.map(|figures| (place, series.address(), figures)));
+    }
+    // A whole recording has no edges, and the fit of brief events finds the window itself.
+    let has_long_events = |events: Events| -> Result<bool> {
+        Ok(!events.is_empty() && !job.are_brief(&powers, &events)?)
+    };
+    if means.is_empty() || !has_long_events(capture.compact_events()?)? {
+        return Ok(certified);
+    }
+    for (place, address, figures) in means {
+        diagnostics.add(
+            Code::Assumed,
+            format!(
+                "{address} is taken to be the mean of the second before each reading, which is \
+                 undone; --certificate states its own window"
+            ),
+        );
+        certified.push(Certified::assumed(capture, place, figures)?);
+    }
+    Ok(certified)
+}
 
 /// The powers to analyse. With no address, an instrument comes before a certified sensor, and that
 /// before a raw one.
@@ -76,7 +116,7 @@ pub(crate) fn over_run(
     };
     let attempts_ns = Vec::from_iter(timeline.attempts().iter().enumerate().filter_map(extent_ns));
     let mut corrected = Vec::new();
-    for it in certified {
+    for it in certified.iter().filter(|it| !it.is_assumed) {
         let intervals_ns = match capture.contents().syncs_to(it.raw.0) {
             Some(syncs) => attempts_ns
                 .iter()

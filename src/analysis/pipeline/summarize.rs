@@ -4,10 +4,10 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::analyze::{Analysis, Analyze, Job, RECORDING};
+use super::corrected;
 use super::monitoring::Monitoring;
 use super::parts::{Part, PartEnergy, Parts};
 use super::states::throttle_code;
-use crate::analysis::certify::certified::Certified;
 use crate::analysis::coverage::Scope;
 use crate::analysis::energy::{
     ANY_REGION, EventFitReport, Figures, Flag, Kernel, Method, Region, UncertaintyNotes,
@@ -83,7 +83,7 @@ pub(crate) fn summarize_open(
     control: &Control,
 ) -> Result<Summary> {
     let mut diagnostics = capture.diagnostics();
-    let certified = Certified::all(capture, &request.certificates, &mut diagnostics)?;
+    let certified = corrected::sensors(capture, request, &mut diagnostics, control)?;
     Job::new(capture, request, &certified, &mut diagnostics, control)?
         .summarize(diagnostics)
         .map(|summary| Summary { inputs: request.inputs(), ..summary })

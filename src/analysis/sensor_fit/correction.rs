@@ -1,9 +1,9 @@
 //! A sensor's updates as its certificate corrects them, and the uncertainty that is left.
 
-use std::f64::consts::SQRT_2;
+use std::f64::consts::{E, SQRT_2};
 use std::rc::Rc;
 
-use super::sharpen::sharpen;
+use super::sharpen::{MIN_WINDOW_UPDATES, sharpen};
 use super::{Update, Updates};
 use crate::analysis::sensors::{Blindness, Series};
 use crate::calibration::{SensorCertificate, SensorFigures};
@@ -16,6 +16,11 @@ use crate::signal::{
 /// Beyond the certificate's range the slope may be wrong by this share, and by as much again for
 /// each width of the range, as a bend would make it.
 const BEYOND_SLOPE_SHARE: f64 = 0.25;
+
+/// A window carries a step's height times this share of its length across the step. Once it is
+/// undone, steps that follow each other within a window leave the second share.
+const CARRIED_SHARE: f64 = 1.0 / 8.0;
+const SHARPENED_SHARE: f64 = 1.0 / 16.0;
 
 /// From a standard error to a `u95` that no sum with further errors falls below.
 const LEAST_COVERAGE_FACTOR: f64 = 1.95;
@@ -171,9 +176,16 @@ impl Correction {
     /// The most that the window and a misjudged delay can carry across the ends of intervals.
     pub fn ends_limit_j(&self, intervals_ns: &[(i64, i64)]) -> f64 {
         let width_s = self.stream.channels[0].window_s.unwrap_or(self.spacing_s);
-        let uncertainty_s = width_s / 8.0
-            + self.figures.age_u95_s.unwrap_or(width_s.min(2.0 * self.spacing_s))
-            + self.figures.lag_u95_s.unwrap_or(0.0);
+        let is_sharpened = self.figures.window_s >= Some(MIN_WINDOW_UPDATES * self.spacing_s);
+        let carried_s = width_s * if is_sharpened { SHARPENED_SHARE } else { CARRIED_SHARE }
+            + self.figures.age_u95_s.unwrap_or(width_s.min(2.0 * self.spacing_s));
+        let lag_u95_s = self.figures.lag_u95_s.unwrap_or(0.0);
+        let uncertainty_s = if self.figures.lag_s > Some(0.0) {
+            carried_s + lag_u95_s
+        } else {
+            // The age has the mean delay of a lag that went unnoticed, which leaves only its blur.
+            carried_s.hypot(lag_u95_s / E)
+        };
         let reach_ns = to_ns(width_s + uncertainty_s);
         let at = |time_ns: i64| {
             let near = Summary::of(

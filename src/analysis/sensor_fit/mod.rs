@@ -4,6 +4,7 @@
 //! lie on the `reference`, or on the known `load`. `timing` refines that, `fit` sets outliers aside
 //! and looks for a lag, and `judge` refuses a match that neither the shapes nor the `timestamps` bear
 //! out. `line` gives the gain and offset, and `held_out` their misfit. `correction` applies it all.
+//! `second_mean` gives the timing of a log that has no certificate, where its readings show that.
 
 mod correction;
 #[cfg(test)]
@@ -18,6 +19,7 @@ mod peaks;
 mod picture;
 mod reference;
 mod search;
+mod second_mean;
 mod sharpen;
 #[cfg(test)]
 mod tests;
@@ -32,6 +34,7 @@ pub use line::Line;
 pub use load::Load;
 pub use picture::{Compared, SensorPicture};
 pub use reference::Reference;
+pub use second_mean::second_mean;
 pub use timestamps::zones_s;
 pub use timing::Timing;
 pub use updates::{Update, Updates};

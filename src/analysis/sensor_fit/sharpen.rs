@@ -5,7 +5,7 @@
 //! only moved between neighbouring updates, so their sum stays the same.
 
 /// A window of fewer updates shows too little of a ramp.
-const MIN_WINDOW_UPDATES: f64 = 4.0;
+pub const MIN_WINDOW_UPDATES: f64 = 4.0;
 
 /// `watts` are evenly spaced, each at the middle of its window, and `window` is in updates.
 pub fn sharpen(watts: &mut [f64], window: f64) {
