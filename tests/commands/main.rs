@@ -33,4 +33,5 @@ mod secrets;
 mod sensor;
 #[path = "../support/mod.rs"]
 mod support;
+mod timestamps;
 mod wall;

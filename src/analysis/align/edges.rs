@@ -206,7 +206,10 @@ pub(super) fn time_rise(trace: &Trace<'_>, near_s: f64, side_s: f64) -> Result<O
 /// The time constant, and the time from an edge's start to its half-way point.
 pub(super) fn lag(trace: &Trace<'_>, rises: &[Rise], side_s: f64) -> Result<(f64, f64)> {
     let time_constant_s = median(rises.iter().map(|rise| rise.time_constant_s));
-    if rises.is_empty() || time_constant_s < MIN_FITTED_LAG_SAMPLES * trace.resolution_s {
+    // Within an update, a sensor's rise is its window's, which leaves no tail.
+    if trace.is_held() && time_constant_s < trace.resolution_s {
+        return Ok((0.0, 0.0));
+    } else if rises.is_empty() || time_constant_s < MIN_FITTED_LAG_SAMPLES * trace.resolution_s {
         return Ok((time_constant_s, std::f64::consts::LN_2 * time_constant_s));
     }
     // A slow edge has not reached its top where its height was read, so its shape must tell.

@@ -147,6 +147,9 @@ impl<'a> Timestamps<'a> {
             let room_s = (most_s - least_s).min(edges::shortest_s(&self.periods)).max(0.0);
             let margin_s = if is_moved { MARGIN_SHARE * room_s } else { 0.0 };
             let slack_s = (shift_s - least_s).max(most_s - shift_s).max(0.0);
+            // Work that keeps clear of both ends needs no margin, which would take in its afterglow.
+            let is_clear = (shift_s - least_s).min(most_s - shift_s) > sampling_s;
+            let sampling_s = if is_clear { 0.0 } else { sampling_s };
             clock.widened(sampling_s.hypot(margin_s)).with_slack(slack_s)
         };
         (most_s - least_s >= -2.0 * tolerance_s).then_some(Fit { bounds, clock, stamped })
