@@ -12,6 +12,9 @@ const MIN_CALLS_FOR_TREND: usize = 4;
 /// Few batches are long, and so outlast the correlation; fewer still would give no variance.
 const BATCHES: usize = 5;
 
+/// The 95% factor of a normal term.
+const NORMAL_95: f64 = 1.96;
+
 /// Both are shares of the mean.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Drift {
@@ -59,10 +62,9 @@ impl Drift {
     /// A run that drifts might have ended up anywhere on its line or a little beyond, so half the
     /// trend is a standard uncertainty, which no number of calls reduces.
     pub fn terms(self) -> [(f64, Distribution); 2] {
-        [
-            (self.trend / 2.0, Distribution::Normal),
-            (self.correlated, Distribution::Student((BATCHES - 1) as f64)),
-        ]
+        // Pooled with the calls' many degrees of freedom, the batches' few would be lost.
+        let widening = student_95((BATCHES - 1) as f64) / NORMAL_95;
+        [self.trend / 2.0, widening * self.correlated].map(|share| (share, Distribution::Normal))
     }
 }
 

@@ -215,10 +215,8 @@ fn failure(capture: &Capture, energies: &[Energy], diagnostics: &Diagnostics) ->
     if let Some(status) = monitored.and_then(|it| it.exit_status).filter(|&status| status != 0) {
         return Some(format!("its command ended with status {status}"));
     }
-    let is_unseen = monitored.is_some_and(|monitored| {
-        monitored.unseen_end_s.is_some()
-            || (monitored.command.is_some() && monitored.exit_status.is_none())
-    });
+    let is_unseen =
+        monitored.is_some_and(|it| it.unseen_end_s.is_some() || it.exit_status.is_none());
     // With events, a log that is cut short only loses calls.
     let is_cut =
         diagnostics.has(Code::FileCut) && energies.iter().any(|it| it.key.name == RECORDING);
