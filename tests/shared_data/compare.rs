@@ -11,7 +11,7 @@ trials![blocks_of_a_real_run_agree_and_show_a_rise_of_five_percent, rare_slow_ca
 
 /// The meter's clock is this far ahead of the events' at first, and runs so much faster.
 const RUNS: [(&str, f64, f64); 2] =
-    [("rtx3090-square", 0.0511, 870e-6), ("a100-square", 0.0501, 0.0)];
+    [("rtx3090-square", 0.0512, 870e-6), ("a100-square", 0.0502, -84e-6)];
 
 /// The RTX 3090 boosts after so many calls.
 const UNSETTLED_CALLS: usize = 3;
@@ -34,7 +34,13 @@ fn import_blocks(folder: &Folder, (run, offset_s, drift): (&str, f64, f64), call
             on_meter_s(cell(block[0], 2)) - 0.04..on_meter_s(cell(block[calls - 1], 3)) + 0.04;
         let [from, to] = [within_s.start, within_s.end]
             .map(|time_s| 1 + meter[1..].partition_point(|line| cell(line, 0) < time_s));
-        folder.write("events.csv", format!("{}\n{}\n", events[0], block.join("\n")));
+        // Only times that agree can place a part of a periodic run.
+        let on_meter = |line: &&str| {
+            let [start_ns, end_ns] = [2, 3].map(|column| 1e9 * on_meter_s(cell(line, column)));
+            format!("kernel,load,{start_ns:.0},{end_ns:.0}\n")
+        };
+        let rows = String::from_iter(block.iter().map(on_meter));
+        folder.write("events.csv", format!("{}\n{rows}", events[0]));
         for (name, gain) in [("same", 1.0), ("more", 1.05)] {
             let mut log = meter[0].to_owned();
             for line in &meter[from..to] {
@@ -76,6 +82,7 @@ fn blocks_of_a_real_run_agree_and_show_a_rise_of_five_percent() {
             assert!(!passed && more["verdict"] == "regression", "{}, {line}: {more}", run.0);
             assert!((number(&more["change_pct"]) - 5.0).abs() < number(&more["u95_pct"]));
         }
+        println!("{}, blocks of {calls}: {differing} of {} differ", run.0, lines.len());
         assert!(10 * differing <= lines.len(), "{}: {differing} of {}", run.0, lines.len());
     }
 }

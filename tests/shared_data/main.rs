@@ -39,6 +39,26 @@ fn real(samples: &str, events: &str) -> (Folder, Value) {
     (folder, info)
 }
 
+const RAPL_RUNS: [&str; 10] = [
+    "broadwell-both/idle",
+    "broadwell-both/memorycopy",
+    "broadwell-both/stream_add",
+    "broadwell-both/stream_combined",
+    "broadwell-socket0/idle",
+    "broadwell-socket0/matmul",
+    "broadwell-socket0/memorycopy",
+    "broadwell-socket0/stream_combined",
+    "icelake/stream_copy_32",
+    "icelake/stream_triad",
+];
+
+/// One run's meter and one run's RAPL log, imported as `capture`. The meter is the truth.
+fn rapl(meter: &str, sensor: &str) -> Folder {
+    let folder = with(&[&format!("rapl/{meter}/meter.csv"), &format!("rapl/{sensor}/rapl.csv")]);
+    folder.json("import meter.csv rapl.csv --accuracy 0 --out capture");
+    folder
+}
+
 fn main() -> std::process::ExitCode {
     let modules = [
         clocks::TRIALS,
