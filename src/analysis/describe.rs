@@ -62,9 +62,16 @@ pub struct ChannelInfo {
     pub energy_j: Option<f64>,
     /// The half-width of that energy's 95% interval.
     pub u95_j: Option<f64>,
+    /// The share of the stream's time in which that energy was read, or bridged as a stall.
+    pub covered_pct: Option<f64>,
     /// Whether that includes brief gaps and missing values, as a sensor's does.
     #[serde(skip)]
     is_bridged: bool,
+}
+
+/// Rounded, so that a sum of intervals that is whole shows as such.
+fn share_pct(part_s: f64, whole_s: f64) -> Option<f64> {
+    known((1e6 * part_s / whole_s).round() / 1e4).map(|percent| percent.clamp(0.0, 100.0))
 }
 
 /// Running figures of one channel.
@@ -73,6 +80,7 @@ struct Tally {
     summary: Summary,
     clipped: u64,
     energy_j: Option<f64>,
+    covered_s: f64,
     last_w: f64,
 }
 
@@ -112,12 +120,13 @@ impl Tally {
             if let Some(joules) = known(((1.0 - middle) * self.last_w + middle * watts) * length_s)
             {
                 *self.energy_j.get_or_insert(0.0) += joules;
+                self.covered_s += length_s;
             }
             self.last_w = watts;
         }
     }
 
-    fn finish(self, channel: &Channel, samples: u64) -> ChannelInfo {
+    fn finish(self, channel: &Channel, samples: u64, whole_s: f64) -> ChannelInfo {
         ChannelInfo {
             name: channel.name.clone(),
             unit: channel.unit.clone(),
@@ -129,6 +138,7 @@ impl Tally {
             mean: self.summary.mean(),
             energy_j: self.energy_j,
             u95_j: None,
+            covered_pct: self.energy_j.and(share_pct(self.covered_s, whole_s)),
             is_bridged: false,
         }
     }
@@ -145,7 +155,13 @@ pub fn describe(
     let about = &source.contents().streams[stream];
     let summed = power.map(|_| Channel::new("power", Some("W"), Storage::Number));
     let channels: Vec<&Channel> = about.channels.iter().chain(&summed).collect();
-    let empty = Tally { summary: Summary::EMPTY, clipped: 0, energy_j: None, last_w: f64::NAN };
+    let empty = Tally {
+        summary: Summary::EMPTY,
+        clipped: 0,
+        energy_j: None,
+        covered_s: 0.0,
+        last_w: f64::NAN,
+    };
     let mut tallies = vec![empty; channels.len()];
     let mut info = StreamInfo {
         name: about.name.clone(),
@@ -216,7 +232,7 @@ pub fn describe(
     info.channels = tallies
         .into_iter()
         .zip(channels)
-        .map(|(tally, channel)| tally.finish(channel, info.samples))
+        .map(|(tally, channel)| tally.finish(channel, info.samples, info.duration_s))
         .collect();
     for (channel, own) in info.channels.iter_mut().enumerate().take(about.channels.len()) {
         let series = Series { source, stream, channel };
@@ -226,11 +242,13 @@ pub fn describe(
             && !blocks.is_empty()
         {
             let last_ns = source.block_info(stream, source.block_count(stream) - 1)?.last_ns;
-            let from_ns = source.block_info(stream, 0)?.first_ns.max(*within_ns.start());
+            let first_ns = source.block_info(stream, 0)?.first_ns.saturating_sub(series.lead_ns());
+            let from_ns = first_ns.max(*within_ns.start());
             let meter = Meter::new(series, None, (from_ns, last_ns.min(*within_ns.end())), 0.0)?;
             if let Some(joules) = meter.channel.energy.energy_j {
                 (own.energy_j, own.is_bridged) = (Some(joules), true);
                 own.u95_j = meter.channel.energy.u95_j;
+                own.covered_pct = share_pct(info.duration_s - meter.unseen_s, info.duration_s);
             }
         }
     }
@@ -246,17 +264,23 @@ impl StreamInfo {
                 true => "which a sensor's energy bridges",
                 false => "which no energy includes",
             };
+            let covered = share_pct(self.duration_s - self.gaps_s, self.duration_s).unwrap_or(0.0);
             diagnostics.add(
                 Code::Gaps,
-                format!("`{stream}` has {} gap(s), {length} in all, {treatment}", self.gaps),
+                format!("`{stream}` has {} gap(s), {length} in all, {treatment}; its readings cover {covered:.1}% of its time", self.gaps),
             );
         }
-        for ChannelInfo { name, missing, clipped, energy_j, is_bridged, .. } in &self.channels {
+        for ChannelInfo { name, missing, clipped, energy_j, covered_pct, is_bridged, .. } in
+            &self.channels
+        {
             if *missing > 0 && energy_j.is_some() {
                 let treatment = if *is_bridged { "bridges them" } else { "leaves their time out" };
+                let covered = covered_pct.filter(|_| !is_bridged);
+                let covered = covered
+                    .map_or(String::new(), |it| format!(", and covers {it:.1}% of the time"));
                 diagnostics.add(
                     Code::MissingValues,
-                    format!("{stream}:{name} lacks {missing} value(s), and its energy {treatment}"),
+                    format!("{stream}:{name} lacks {missing} value(s), and its energy {treatment}{covered}"),
                 );
             }
             if *clipped > 0 {

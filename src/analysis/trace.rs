@@ -115,6 +115,13 @@ impl<'a> Trace<'a> {
         self.source.contents().syncs_to(self.power.stream)
     }
 
+    /// Zero unless that map is an alignment that was saved.
+    pub fn saved_tie_u95_s(&self) -> f64 {
+        let tie = self.source.contents().saved_tie(self.power.stream);
+        let errors_ns = tie.iter().flat_map(|tie| &tie.syncs).map(|sync| sync.error_ns);
+        seconds_between(0, errors_ns.max().unwrap_or(0))
+    }
+
     fn resolution_and_noise(&self) -> Result<(f64, f64)> {
         let channels = &self.source.contents().streams[self.power.stream].channels;
         let held = channels[self.power.rails[0].channel].reading == Reading::Held;

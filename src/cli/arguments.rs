@@ -5,7 +5,9 @@ use std::path::PathBuf;
 
 use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
-use wattbench::jobs::{self, AlignOn, CardModel, DecimalMark, EmulatedLink, Language, SensorKind};
+use wattbench::jobs::{
+    self, AlignOn, CardModel, DateOrder, DecimalMark, EmulatedLink, Language, SensorKind,
+};
 
 use super::import::Import;
 use super::model::{Features, Model};
@@ -135,6 +137,9 @@ pub enum Command {
         /// A circuit, for rails whose voltage was not measured
         #[arg(long)]
         circuit: Option<PathBuf>,
+        /// Store it in the capture, for every later command
+        #[arg(long)]
+        save: bool,
     },
     /// Separate a card's power from the whole machine's, by four readings of a wall meter
     #[command(subcommand)]
@@ -192,13 +197,22 @@ pub enum Command {
         out: NewCapture,
     },
     /// Make a capture from other programs' files: tables, logs, LabVIEW, oscilloscopes, Parquet
-    Import(Import),
+    Import(Box<Import>),
     /// Add a table of markers and kernels, or a torch.profiler trace, to a recording
     AddEvents {
-        /// A capture with no events; for a trace, also one that `monitor` made
+        /// A capture, with or without events
         capture: PathBuf,
-        /// A table of kind,name,start_ns,end_ns and optionally loops; or a .json or .json.gz trace
+        /// A table with a name, a start and an end for each event; or a .json or .json.gz trace
         events: PathBuf,
+        /// The zone of dates that name none, such as Europe/London or +01:00 [default: UTC]
+        #[arg(long, value_name = "ZONE", allow_hyphen_values = true)]
+        timezone: Option<String>,
+        /// For dates that could begin with the day or the month
+        #[arg(long)]
+        date_order: Option<DateOrder>,
+        /// For numbers that could hold a decimal mark or a thousands separator
+        #[arg(long)]
+        decimal: Option<DecimalMark>,
     },
     /// Add Nsight Compute's counters to a capture's kernels
     AddCounters {

@@ -5,6 +5,7 @@ mod arguments;
 mod bench;
 mod budget;
 mod channels;
+mod for_file;
 mod help;
 mod import;
 mod layout;
@@ -147,9 +148,9 @@ fn execute(command: Command, json: bool, progress: &ProgressBar) -> Result<Print
         Command::Probe(step) => render(&probes::execute(step, progress)?, json),
         Command::Wall(step) => render(&wall::execute(step, control)?, json),
         Command::Sensor(step) => sensor::execute(step, json, control)?,
-        Command::Align { capture, channel, reference, circuit } => {
+        Command::Align { capture, channel, reference, circuit, save } => {
             let mut request = jobs::Align::new(capture, channel, reference);
-            request.circuit = circuit;
+            (request.circuit, request.save) = (circuit, save);
             render(&jobs::align(&request, control)?, json)
         }
         Command::Model(step) => model::execute(step, json, control)?,
@@ -180,8 +181,11 @@ fn execute(command: Command, json: bool, progress: &ProgressBar) -> Result<Print
             render(&jobs::circuit_apply(capture, circuit, force, control)?, json)
         }
         Command::Import(arguments) => arguments.execute(json, control)?,
-        Command::AddEvents { capture, events } => {
-            render(&jobs::add_events(capture, events, control)?, json)
+        Command::AddEvents { capture, events, timezone, date_order, decimal } => {
+            let mut request = jobs::AddEvents::new(capture, events);
+            (request.timezone, request.date_order, request.decimal) =
+                (timezone, date_order, decimal);
+            render(&jobs::add_events_with(&request, control)?, json)
         }
         Command::AddCounters { capture, files, decimal, force } => {
             let mut request = jobs::AddCounters::new(capture, files);

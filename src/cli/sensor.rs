@@ -171,8 +171,16 @@ impl Show for Aligned {
             self.simulated,
             format!(
                 "offset       {offset} s, to add to the channel's times, at {:.3} s\ndrift        \
-                 {drift}\ncorrelation  {:.4}, over {} values in {:.1} s",
-                self.at_s, self.correlation, self.observations, self.overlap_s
+                 {drift}\ncorrelation  {:.4}, over {} values in {:.1} s{}",
+                self.at_s,
+                self.correlation,
+                self.observations,
+                self.overlap_s,
+                if self.saved {
+                    "\nsaved        in the capture, for every later command"
+                } else {
+                    ""
+                }
             ),
         )
     }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::table::Table;
-use crate::signal::{Error, Result};
+use crate::signal::{Error, Result, units};
 
 /// The character between a number's whole part and its fraction.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -15,8 +15,25 @@ pub enum DecimalMark {
     Comma,
 }
 
-const ABSENT: [&str; 13] =
-    ["", "-", "--", "?", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "inf", "-inf"];
+const ABSENT: [&str; 17] = [
+    "",
+    "-",
+    "--",
+    "?",
+    "na",
+    "n/a",
+    "#n/a",
+    "nan",
+    "-nan",
+    "null",
+    "none",
+    "inf",
+    "-inf",
+    "err!",
+    "error",
+    "unknown",
+    "unavailable",
+];
 
 /// Whether a cell says that there is no value, as `NaN` or nvidia-smi's `[Not Supported]` do.
 pub fn is_absent(cell: &[u8]) -> bool {
@@ -24,15 +41,36 @@ pub fn is_absent(cell: &[u8]) -> bool {
         || ABSENT.iter().any(|word| cell.eq_ignore_ascii_case(word.as_bytes()))
 }
 
-/// Whether the digits could be a whole number in groups of three, as `12,345` could.
+pub fn is_number(cell: &str) -> bool {
+    DecimalMark::any_number(cell.as_bytes()).is_some()
+}
+
+/// After any sign or point.
+#[inline]
+pub fn starts_with_digit(cell: &[u8]) -> bool {
+    cell.iter().find(|byte| !b"+-.".contains(byte)).is_some_and(u8::is_ascii_digit)
+}
+
+/// The number and the known unit of a cell such as `124.7 W`.
+pub fn with_unit(cell: &[u8]) -> Option<(&[u8], Cow<'_, str>)> {
+    let (number, unit) = cell.split_at(cell.iter().rposition(u8::is_ascii_digit)? + 1);
+    let unit = String::from_utf8_lossy(unit.trim_ascii());
+    let is_known = !unit.is_empty() && units::to_si(&unit).is_some();
+    (is_known && DecimalMark::any_number(number).is_some()).then_some((number, unit))
+}
+
+/// Whether the digits could be a whole number in groups, as `12,345` and India's `1,23,456` could.
 fn is_grouped(number: &str, separator: char) -> bool {
     let mut groups = number.trim_start_matches(['-', '+']).split(separator);
     let digits = |group: &str| group.bytes().all(|byte| byte.is_ascii_digit());
     let first = groups.next().unwrap_or_default();
+    let (last, between) = (groups.next_back(), Vec::from_iter(groups));
+    let all_have = |length| between.iter().all(|group| group.len() == length && digits(group));
     (1..=3).contains(&first.len())
         && !first.starts_with('0')
         && digits(first)
-        && groups.all(|group| group.len() == 3 && digits(group))
+        && last.is_none_or(|group| group.len() == 3 && digits(group))
+        && (all_have(3) || (separator == ',' && first.len() < 3 && all_have(2)))
 }
 
 impl DecimalMark {
@@ -49,7 +87,8 @@ impl DecimalMark {
         for row in &table.preview {
             for &column in columns {
                 let cell = String::from_utf8_lossy(row.cell(column));
-                let number = cell.split(' ').next().unwrap_or_default();
+                let bare = with_unit(cell.as_bytes()).map(|it| &cell[..it.0.len()]);
+                let number = bare.or(cell.split(' ').next()).unwrap_or_default();
                 let reads_as = |mark: Self| mark.number(number.as_bytes()).is_some();
                 match (reads_as(Self::Point), reads_as(Self::Comma)) {
                     (true, false) => return Ok(Self::Point),
@@ -93,6 +132,11 @@ impl DecimalMark {
         direct
             .or_else(|| fast_float2::parse(self.plain(cell)?).ok())
             .filter(|value: &f64| value.is_finite())
+    }
+
+    /// By either mark, for a cell that is only being looked at.
+    pub(super) fn any_number(cell: &[u8]) -> Option<f64> {
+        Self::Point.number(cell).or_else(|| Self::Comma.number(cell))
     }
 
     /// The number times `multiplier`, in integers: a float holds an epoch time only to 0.2 µs.
@@ -178,6 +222,8 @@ mod tests {
         assert_eq!(Point.number(b"1,234.5"), Some(1234.5));
         assert_eq!(Comma.number(b"1.234,5"), Some(1234.5));
         assert_eq!(Comma.number("−1 234,5e-1".as_bytes()), Some(-123.45));
+        assert_eq!(Point.number(b"1,23,45,678"), Some(12_345_678.0));
+        assert_eq!(Point.number(b"1,234,56,789"), None);
         assert_eq!(Point.number(b"12,34"), None);
         assert_eq!(Comma.number(b"12.34"), None);
         assert_eq!(Comma.number(b"0.123"), None);

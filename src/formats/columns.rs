@@ -1,7 +1,7 @@
 //! What each column of a table of samples holds, and how its cells become values.
 
-use super::cells::{DecimalMark, is_absent, unreadable};
-use super::records::text;
+use super::cells::{DecimalMark, is_absent, unreadable, with_unit};
+use super::records::Row;
 use super::table::Table;
 use crate::signal::allowance::UNCALIBRATED_IMPORT;
 use crate::signal::placeholders::{Limited, Placeholders};
@@ -103,27 +103,55 @@ impl ColumnReader {
 
     /// A number stays as it is written, until [`to_readings`].
     #[inline]
-    pub fn push(&mut self, cell: &[u8], mark: DecimalMark, values: &mut Column) -> Result<()> {
+    pub fn push(&mut self, row: &Row, mark: DecimalMark, values: &mut Column) -> Result<()> {
         match values {
             Column::Numbers(numbers) => {
-                let number = mark.number(cell).filter(|number| number.abs() < OVERLOAD);
-                numbers.push(number.map_or_else(|| self.unusual(cell, mark), Ok)?);
+                let number = row.number(self.column, mark).filter(|number| number.abs() < OVERLOAD);
+                let unusual = || self.unusual(&row.text(self.column), mark);
+                numbers.push(number.map_or_else(unusual, Ok)?);
             }
-            Column::Texts(texts) => texts.push(text(cell)?.to_owned()),
+            Column::Texts(texts) => texts.push(row.word(self.column)),
             Column::Codes(_) | Column::Integers(_) => unreachable!("tables hold numbers and text"),
         }
         Ok(())
     }
 
+    /// In the column's written unit, where the cell has that or another of its kind.
+    fn with_own_unit(&self, cell: &[u8], mark: DecimalMark) -> Option<f64> {
+        let bare = cell.strip_suffix(self.written_unit.as_bytes()).unwrap_or(cell).trim_ascii();
+        mark.number(bare).or_else(|| {
+            let (number, unit) = with_unit(cell)?;
+            let (own, usual) = (units::to_si(&unit)?, units::to_si(&self.written_unit)?);
+            (own.unit == usual.unit).then_some(mark.number(number)? * (own.factor / usual.factor))
+        })
+    }
+
+    /// A row's number, or NaN.
+    pub fn peek(&self, row: &Row, mark: DecimalMark) -> f64 {
+        self.with_own_unit(row.cell(self.column), mark).unwrap_or(f64::NAN)
+    }
+
+    /// Of a long table's value, whose row names its unit. One of the same kind that the user gave holds.
+    pub fn take_unit(&mut self, written: &str) {
+        let si = units::to_si(written);
+        let unit = si.map_or(written, |si| si.unit);
+        if self.channel.unit.as_deref() != Some(unit) {
+            let earlier = units::to_si(&self.written_unit).map_or(1.0, |si| si.factor);
+            self.factor_to_si *= si.map_or(1.0, |si| si.factor) / earlier;
+            self.channel.unit = Some(unit.to_owned());
+            written.clone_into(&mut self.written_unit);
+        }
+    }
+
     /// A number that carries its unit, as nvidia-smi writes them, or NaN for an absent one.
     #[cold]
     fn unusual(&mut self, cell: &[u8], mark: DecimalMark) -> Result<f64> {
-        let bare = cell.strip_suffix(self.written_unit.as_bytes()).unwrap_or(cell).trim_ascii();
-        let reason = match mark.number(bare) {
+        let written = String::from_utf8_lossy(cell);
+        let reason = match self.with_own_unit(cell, mark) {
             Some(number) if number.abs() < OVERLOAD => return Ok(number),
             Some(_) => "overload",
             None if cell.is_empty() => "empty",
-            None if is_absent(cell) => text(cell)?,
+            None if is_absent(cell) => &written,
             None => {
                 return Err(unreadable(
                     cell,

@@ -1,5 +1,7 @@
 //! Tells a hole in an imported file from the ordinary jitter of its sampling.
 
+use crate::signal::NS_PER_S;
+
 /// On a regular grid, one missing row doubles an interval.
 const GRID_FACTOR: f64 = 1.5;
 
@@ -15,8 +17,26 @@ const NEIGHBOURS: usize = 16;
 /// Intervals kept from one chunk of rows to the next.
 const HISTORY: usize = 512;
 
+/// A logger that is late by no more than this many polls has stalled, and lost no power.
+const MAX_STALL_POLLS: f64 = 10.0;
+
+/// The late polls of a logger, across which its power is taken to change steadily.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Stalls {
+    /// One up to this long counts as one however quick the polls are.
+    pub allowed_ns: i64,
+    pub count: u64,
+    /// The time by which they were late, together.
+    pub late_s: f64,
+    pub longest_ns: i64,
+}
+
 #[derive(Debug, Default)]
 pub struct HoleFinder {
+    /// Present for a polled reading.
+    pub stalls: Option<Stalls>,
+    /// The time between the rows so far, without the holes.
+    pub covered_s: f64,
     /// The user's limit, which replaces the rules above.
     pub max_interval_ns: Option<i64>,
     /// No shorter interval is a hole.
@@ -43,8 +63,8 @@ fn is_on_grid(intervals_ns: &[i64]) -> bool {
 }
 
 impl HoleFinder {
-    pub fn new(max_interval_ns: Option<i64>, pause_ns: i64) -> Self {
-        Self { max_interval_ns, pause_ns, ..Self::default() }
+    pub fn new(max_interval_ns: Option<i64>, pause_ns: i64, stalls: Option<Stalls>) -> Self {
+        Self { max_interval_ns, pause_ns, stalls, ..Self::default() }
     }
 
     /// The rows of the next chunk that have a hole before them.
@@ -74,12 +94,28 @@ impl HoleFinder {
                 if is_on_grid(intervals_ns) { GRID_FACTOR } else { UNEVEN_FACTOR }
             });
             let usual_ns = median_ns(before).max(median_ns(after));
-            usual_ns > 0.0 && interval_ns as f64 > factor * usual_ns
+            let is_late = usual_ns > 0.0 && interval_ns as f64 > factor * usual_ns;
+            let is_brief = |it: &&mut Stalls| {
+                interval_ns <= it.allowed_ns || interval_ns as f64 <= MAX_STALL_POLLS * usual_ns
+            };
+            let Some(stalls) = self.stalls.as_mut().filter(|it| is_late && is_brief(it)) else {
+                return is_late;
+            };
+            stalls.count += 1;
+            stalls.late_s += (interval_ns as f64 - usual_ns) / NS_PER_S;
+            stalls.longest_ns = stalls.longest_ns.max(interval_ns);
+            false
         };
-        (known..intervals_ns.len())
-            .filter(|&at| is_hole(at))
-            .map(|at| at - known + first_row)
-            .collect()
+        let (mut rows, mut covered_ns) = (Vec::new(), 0_i64);
+        for (at, &interval_ns) in intervals_ns.iter().enumerate().skip(known) {
+            if is_hole(at) {
+                rows.push(at - known + first_row);
+            } else {
+                covered_ns = covered_ns.saturating_add(interval_ns);
+            }
+        }
+        self.covered_s += covered_ns as f64 / NS_PER_S;
+        rows
     }
 }
 
@@ -110,6 +146,17 @@ mod tests {
         let interval =
             |row: i64| if row == 150 { 900 } else { [205, 198, 252, 205, 346][row as usize % 5] };
         assert_eq!(HoleFinder::default().rows_after_holes(&times((0..300).map(interval))), [150]);
+    }
+
+    #[test]
+    fn a_poll_that_is_late_is_a_stall_unless_it_is_very_late() {
+        let times =
+            times((0..100).map(|row| {
+                [(20, 50), (60, 500)].iter().find(|it| it.0 == row).map_or(10, |it| it.1)
+            }));
+        let mut finder = HoleFinder::new(None, 0, Some(Stalls::default()));
+        assert_eq!(finder.rows_after_holes(&times), [60]);
+        assert_eq!(finder.stalls.map(|it| (it.count, it.longest_ns)), Some((1, 50)));
     }
 
     #[test]

@@ -1,16 +1,31 @@
 //! Writes an imported stream, and finds the holes and the clipping that its file does not state.
 
 use super::clipping::CeilingFinder;
-use super::holes::HoleFinder;
+use super::holes::{HoleFinder, Stalls};
+use super::layout::Layout;
 use super::options::Options;
+use crate::signal::numbers::quantity;
 use crate::signal::{
-    Block, Channel, Code, Column, Diagnostics, Error, Gap, GapCause, Reading, Result, Scale,
-    Stream, to_ns,
+    Block, Channel, Code, Column, Diagnostics, Effect, Error, ErrorTerm, Gap, GapCause, Reading,
+    Result, Scale, Stream, Summary, seconds_between, to_ns,
 };
 use crate::store::{CaptureWriter, StreamWriter};
 
 /// Turns a stream's probe volts into the rails' currents and voltages.
 pub type Wire<'a> = dyn Fn(&mut Stream, &mut Diagnostics) -> Result<()> + 'a;
+
+/// As long as a sensor's energy bridges by itself, which it does with an uncertainty for each interval.
+const MAX_STALL_NS: i64 = 5_000_000_000;
+
+const STALLS: &str = "stalls of the logger";
+
+fn refuse_taken(capture: &CaptureWriter, name: &str) -> Result<()> {
+    if capture.update(|it| it.streams.iter().any(|it| !it.holds_events && it.about.name == name))? {
+        let cause = format!("two files or devices would both become the stream `{name}`");
+        return Err(Error::input(cause, "rename one of them"));
+    }
+    Ok(())
+}
 
 pub struct ImportedStream {
     name: String,
@@ -19,6 +34,8 @@ pub struct ImportedStream {
     scales: Vec<Scale>,
     ceilings: Vec<Option<CeilingFinder>>,
     holes: HoleFinder,
+    /// Of each channel, where the stream may have stalls.
+    summaries: Vec<Summary>,
 }
 
 impl ImportedStream {
@@ -26,16 +43,11 @@ impl ImportedStream {
         capture: &CaptureWriter,
         mut about: Stream,
         options: &Options,
-        pause_ns: i64,
+        layout: &Layout,
         wire: &Wire<'_>,
         diagnostics: &mut Diagnostics,
     ) -> Result<Self> {
-        if capture.update(|it| {
-            it.streams.iter().any(|it| !it.holds_events && it.about.name == about.name)
-        })? {
-            let cause = format!("two files would both become the stream `{}`", about.name);
-            return Err(Error::input(cause, "rename one of them"));
-        }
+        refuse_taken(capture, &about.name)?;
         wire(&mut about, diagnostics)?;
         if let Some(percent) = options.accuracy_pct {
             about.channels.iter_mut().for_each(|channel| channel.state_accuracy(percent / 100.0));
@@ -51,13 +63,22 @@ impl ImportedStream {
                 && ["A", "V", "W"].iter().any(|it| channel.is_in(it));
             ceilings.push((may_clip && limit.is_none()).then(CeilingFinder::new));
         }
+        let is_sensor =
+            (0..about.channels.len()).any(|channel| about.sensor_kind(channel).is_some());
+        let allowed_ns = if is_sensor { 0 } else { MAX_STALL_NS };
+        let stalls = layout.pace.is_polled.then_some(Stalls { allowed_ns, ..Stalls::default() });
         Ok(Self {
+            summaries: vec![Summary::EMPTY; stalls.map_or(0, |_| about.channels.len())],
             name: about.name.clone(),
             channels: about.channels.clone(),
             scales: about.segments[0].scales.clone(),
             writer: capture.add_stream(about)?,
             ceilings,
-            holes: HoleFinder::new(options.max_interval_s.map(to_ns), pause_ns),
+            holes: HoleFinder::new(
+                options.max_interval_s.map(to_ns),
+                layout.traits.pause_ns,
+                stalls,
+            ),
         })
     }
 
@@ -67,6 +88,9 @@ impl ImportedStream {
                 finder.observe(values);
             }
         }
+        for (summary, column) in self.summaries.iter_mut().zip(&block.columns) {
+            *summary = summary.merged(column.summary());
+        }
         let mut from = 0;
         for row in self.holes.rows_after_holes(&block.times_ns) {
             self.writer.append_rows(block, from..row)?;
@@ -75,6 +99,44 @@ impl ImportedStream {
         }
         self.writer.append_rows(block, from..block.rows())?;
         self.writer.sync_ahead()
+    }
+
+    pub fn rename(&mut self, capture: &CaptureWriter, name: String) -> Result<()> {
+        if name != self.name {
+            refuse_taken(capture, &name)?;
+            let own = std::mem::replace(&mut self.name, name);
+            capture.update(|manifest| {
+                let streams = manifest
+                    .streams
+                    .iter_mut()
+                    .filter(|it| !it.holds_events && it.about.name == own);
+                streams.for_each(|stream| stream.about.name.clone_from(&self.name));
+            })?;
+        }
+        Ok(())
+    }
+
+    /// In a stall, a reading may have been anywhere in its range.
+    fn allow_for_stalls(&mut self, diagnostics: &mut Diagnostics) {
+        let Some(stalls) = self.holes.stalls.filter(|stalls| stalls.count > 0) else { return };
+        let share = stalls.late_s / self.holes.covered_s;
+        for ((channel, summary), scale) in
+            self.channels.iter_mut().zip(&self.summaries).zip(&self.scales)
+        {
+            let summary = summary.scaled(scale);
+            let limit = share * (summary.max - summary.min);
+            if (channel.is_in("W") || channel.is_in("A")) && limit > 0.0 {
+                channel.errors.push(ErrorTerm::within(STALLS, Effect::Offset, limit, true));
+            }
+        }
+        diagnostics.add(Code::Stalls, format!(
+            "the logger of `{}` stalled {} time(s), for up to {} and {:.1}% of its time; a straight \
+             line bridges each, which u95 allows for over the whole log, and not for an event within one",
+            self.name,
+            stalls.count,
+            quantity(seconds_between(0, stalls.longest_ns), "s"),
+            100.0 * share
+        ));
     }
 
     /// `read` are its channels as the file names them, with their missing values counted.
@@ -99,6 +161,7 @@ impl ImportedStream {
                 ));
             }
         }
+        self.allow_for_stalls(diagnostics);
         self.writer.finish(|stream| {
             stream.channels = self.channels;
             stream.segments[0].scales = self.scales;

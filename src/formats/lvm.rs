@@ -68,6 +68,9 @@ impl Tags {
     }
 }
 
+/// LabVIEW writes a step with six decimals.
+const STEP_ROUNDING_S: f64 = 5e-7;
+
 /// The channels that share a time axis.
 struct Part {
     columns: Vec<usize>,
@@ -101,7 +104,8 @@ impl Clock {
         } else {
             stamped_s
         };
-        let (pause_s, rounding_s) = (first_s + shift_s - (last_s + step_s), 5e-7 * self.rows);
+        let (pause_s, rounding_s) =
+            (first_s + shift_s - (last_s + step_s), STEP_ROUNDING_S * self.rows);
         let is_next = (-0.5 * self.rows * step_s..=0.5 * step_s + rounding_s).contains(&pause_s);
         if is_next || (stamped_s == 0.0 && pause_s < 0.0) { shift_s - pause_s } else { shift_s }
     }
@@ -185,19 +189,32 @@ fn table(
     };
     let step = tags.at("Delta_X", columns[0]).to_owned();
     let is_rounded = !step.contains(['e', 'E']) && !step.ends_with('0') && axis.step_s < 0.05;
+    let exact_step_s = options.rate_hz.map(f64::recip).filter(|_| times.is_none());
+    let exact_step_s =
+        exact_step_s.filter(|step_s| (step_s - axis.step_s).abs() <= STEP_ROUNDING_S);
+    let exact = move |axis: Axis| match exact_step_s {
+        Some(step_s) if (step_s - axis.step_s).abs() <= STEP_ROUNDING_S => Axis { step_s, ..axis },
+        _ => axis,
+    };
     let traits = Traits {
+        takes_rate: exact_step_s.is_some(),
         part: name,
         decimal,
         origin_ns: Some(axis.stamp_ns.unwrap_or(0)),
         ..Traits::of("LabVIEW LVM")
     };
-    let mut clock =
-        Clock { origin_ns: axis.stamp_ns, axis, shift_s: None, rows: 0.0, last_s: None };
+    let mut clock = Clock {
+        origin_ns: axis.stamp_ns,
+        axis: exact(axis),
+        shift_s: None,
+        rows: 0.0,
+        last_s: None,
+    };
     let mut table = Table::rewritten(path, records, headings, traits, move |written, row, _| {
         if tags.take(written) {
             if written.cell(0) == NAMES.as_bytes() {
                 let axis = tags.axis(columns[0], &zone).filter(|_| tags.rows[NAMES] == names);
-                clock.begin(axis.ok_or_else(|| {
+                clock.begin(axis.map(exact).ok_or_else(|| {
                     Error::input(
                         "this segment has other channels than the first",
                         "split the file here",
@@ -216,11 +233,11 @@ fn table(
         columns.iter().for_each(|&it| row.push(written.cell(it)));
         Ok(true)
     })?;
-    if is_rounded && times.is_none() && options.rate_hz.is_none() {
+    if is_rounded && times.is_none() && exact_step_s.is_none() {
         table.found.diagnostics.add(Code::Assumed, format!(
             "its step of {step} s may be rounded, by up to {:.2}%, and so may every duration and \
              energy; --rate gives the exact one",
-            100.0 * 5e-7 / axis.step_s
+            100.0 * STEP_ROUNDING_S / axis.step_s
         ));
     }
     Ok(table)

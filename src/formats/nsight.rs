@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::cells::{DecimalMark, unreadable};
 use super::plain;
-use super::records::{Row, text};
+use super::records::Row;
 use super::table::Traits;
 use crate::signal::{Control, Diagnostics, Error, LaunchShape, Result, kernel_name};
 
@@ -120,16 +120,11 @@ pub fn read_metrics(
     }
     let units_row = units_row.unwrap_or_default();
     let mut read = |row: &Row| {
-        let word = |row: &Row, number: usize| {
-            text(row.cell(number))
-                .map(str::to_owned)
-                .map_err(|error| places.locate(row, number, error))
-        };
         let sizes = |name| dimensions(row.cell(column(name)?));
         let shape = sizes("Grid Size")
             .zip(sizes("Block Size"))
             .map(|(grid, block)| LaunchShape { grid, block });
-        let (launch, function) = (word(row, id)?, kernel_name::plain(&word(row, kernel)?));
+        let (launch, function) = (row.word(id), kernel_name::plain(&row.word(kernel)));
         for &number in &values {
             let cell = row.cell(number);
             let Some(value) = mark.number(cell) else {
@@ -151,8 +146,8 @@ pub fn read_metrics(
                 continue;
             };
             let (name, written) = match details.zip(column("Metric Unit")) {
-                Some(((name, _), unit)) => (word(row, name)?, word(row, unit)?),
-                None => (places.headings[number].clone(), word(&units_row, number)?),
+                Some(((name, _), unit)) => (row.word(name), row.word(unit)),
+                None => (places.headings[number].clone(), units_row.word(number)),
             };
             let (unit, factor) = unit(&written);
             each(Metric {

@@ -28,6 +28,10 @@ impl ColumnMap {
     }
 }
 
+/// Names no column, and keeps all of a table's rows in one stream.
+pub const NO_SPLIT: &str = "none";
+
+/// Those of one file.
 #[derive(Debug, Clone, Default)]
 pub struct Options {
     pub timezone: Option<String>,
@@ -42,6 +46,10 @@ pub struct Options {
     pub gpus: Option<usize>,
     pub columns: Vec<ColumnMap>,
     pub accuracy_pct: Option<f64>,
+    pub split: Vec<String>,
+    /// Whether they were meant for this very file, and not for whichever of several needs them.
+    pub are_fields_its_own: bool,
+    pub are_gpus_its_own: bool,
 }
 
 pub fn find_column(headings: &[String], wanted: &str) -> Option<usize> {
@@ -95,29 +103,31 @@ impl Options {
 
     /// The columns that it names.
     pub fn named(&self) -> impl Iterator<Item = &String> {
-        self.columns.iter().map(|it| &it.column).chain(&self.time_column)
+        let split = self.split.iter().filter(|it| *it != NO_SPLIT);
+        self.columns.iter().map(|it| &it.column).chain(&self.time_column).chain(split)
     }
 
     /// Rewrites the headings. A column is found by its old name or its new one.
-    pub fn map(&self, headings: &mut [String]) -> Mapped {
-        let (mut mapped, written) = (Mapped::default(), headings.to_vec());
+    pub fn map(&self, written: &[String], headings: &mut [String]) -> Mapped {
+        let (mut mapped, earlier) = (Mapped::default(), headings.to_vec());
         for map in &self.columns {
-            let found =
-                find_column(&written, &map.column).or_else(|| find_column(headings, &map.column));
+            let found = [written, &earlier, headings]
+                .into_iter()
+                .find_map(|it| find_column(it, &map.column));
             let Some(column) = found else { continue };
             let old = units::split_heading(&headings[column]);
             let new = map.name.as_deref().map_or(old, units::split_heading);
             headings[column] = match map.unit.as_deref().or(new.1).or(old.1) {
                 Some(unit) => format!("{} [{unit}]", new.0),
+                None if new.0.ends_with(']') => format!("{} []", new.0),
                 None => new.0.to_owned(),
             };
             mapped.skipped.extend(map.skip.then_some(column));
             mapped.scales.extend(map.scale.map(|scale| (column, scale)));
             mapped.matched.push(map.column.clone());
         }
-        mapped
-            .matched
-            .extend(self.time_column.clone().filter(|_| self.time_column_in(headings).is_some()));
+        let others = self.time_column.iter().chain(&self.split);
+        mapped.matched.extend(others.filter(|it| find_column(headings, it).is_some()).cloned());
         mapped
     }
 }

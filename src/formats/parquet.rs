@@ -4,7 +4,10 @@ use std::fs::File;
 use std::path::Path;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Decimal128Type, Float16Type, Float32Type, Float64Type};
+use arrow_array::types::{
+    Decimal128Type, Float16Type, Float32Type, Float64Type, TimestampMicrosecondType,
+    TimestampNanosecondType,
+};
 use arrow_array::{Array, ArrayRef, RecordBatch, downcast_integer_array};
 use arrow_schema::{DataType, Field, TimeUnit};
 use parquet::arrow::ProjectionMask;
@@ -78,8 +81,21 @@ impl Cells {
     }
 }
 
+/// Of a timestamp or a duration.
+fn ticks(array: &dyn Array, at: usize) -> i64 {
+    match array.data_type() {
+        DataType::Timestamp(TimeUnit::Nanosecond, _) => {
+            array.as_primitive::<TimestampNanosecondType>().value(at)
+        }
+        DataType::Timestamp(TimeUnit::Microsecond, _) => {
+            array.as_primitive::<TimestampMicrosecondType>().value(at)
+        }
+        _ => array.to_data().buffer::<i64>(0)[at],
+    }
+}
+
 fn push_cell(array: &dyn Array, at: usize, row: &mut Row) {
-    let ticks = || array.to_data().buffer::<i64>(0)[at];
+    let ticks = || ticks(array, at);
     match array.data_type() {
         DataType::Float64 => row.push_number(array.as_primitive::<Float64Type>().value(at)),
         DataType::Float32 => row.push_number(array.as_primitive::<Float32Type>().value(at).into()),
@@ -87,19 +103,16 @@ fn push_cell(array: &dyn Array, at: usize, row: &mut Row) {
         DataType::Decimal128(..) => {
             row.push(array.as_primitive::<Decimal128Type>().value_as_string(at))
         }
-        DataType::Boolean => row.push(if array.as_boolean().value(at) { "1" } else { "0" }),
+        DataType::Boolean => row.push_integer(array.as_boolean().value(at)),
         DataType::Utf8 => row.push(array.as_string::<i32>().value(at)),
         DataType::LargeUtf8 => row.push(array.as_string::<i64>().value(at)),
         DataType::Utf8View => row.push(array.as_string_view().value(at)),
-        DataType::Duration(_) => row.push(ticks().to_string()),
+        DataType::Duration(_) => row.push_integer(ticks()),
         DataType::Timestamp(unit, zone) => {
-            let time_ns = i128::from(ticks()) * unit_of_time(unit).1;
-            let date = jiff::Timestamp::from_nanosecond(time_ns).map(|it| it.to_string());
-            // One with no zone is the time on a clock's face, which --timezone places.
-            row.push(date.unwrap_or_default().trim_end_matches(|it| it == 'Z' && zone.is_none()));
+            row.push_moment(i128::from(ticks()) * unit_of_time(unit).1, zone.is_some());
         }
         _ => {
-            downcast_integer_array!(array => row.push(array.value(at).to_string()), _ => row.push(""))
+            downcast_integer_array!(array => row.push_integer(array.value(at)), _ => row.push(""))
         }
     }
 }

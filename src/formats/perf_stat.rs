@@ -157,6 +157,7 @@ impl Log {
             reading: Some(Reading::Mean),
             decimal: Some(DecimalMark::Point),
             pause_ns: i64::MAX,
+            first_interval_s: first_times_s.first().copied().filter(|_| !is_delayed),
             ..Traits::of("perf stat")
         };
         Table::new(&path, headings, traits, move |row, found| {
@@ -183,10 +184,12 @@ impl Log {
                 row.push_number(
                     number(cells[energy]).map_or(f64::NAN, |joules| joules / interval_s),
                 );
+            }
+            if interval_s.is_nan() && !energies.is_empty() {
                 found.diagnostics.add(
                     Code::PartlyRecorded,
-                    "`energy_j` counts from the first row's time, so it leaves out the first \
-                     interval",
+                    "perf began after a delay, so `energy_j` leaves out the first interval, whose \
+                     length is not known",
                 );
             }
             Ok(true)

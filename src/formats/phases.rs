@@ -6,7 +6,7 @@ use super::cells::DecimalMark;
 use super::columns::{ColumnReader, to_readings};
 use super::plain;
 use super::table::Traits;
-use super::times::time_column;
+use super::time_column::time_column;
 use crate::signal::placeholders::Limited;
 use crate::signal::{Channel, Column, Control, Diagnostics, Error, Result, nearest, units};
 
@@ -56,7 +56,7 @@ impl Phases {
                 lines.push(row.line);
                 for (reader, values) in readers.iter_mut().zip(&mut values) {
                     reader
-                        .push(row.cell(reader.column), mark, values)
+                        .push(row, mark, values)
                         .map_err(|error| places.locate(row, reader.column, error))?;
                 }
             }

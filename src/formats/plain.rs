@@ -2,10 +2,13 @@
 
 use std::path::Path;
 
-use super::cells::DecimalMark;
+use super::cells::{DecimalMark, is_number, starts_with_digit, with_unit};
+use super::dates::Spelled;
 use super::parquet;
-use super::records::{Row, Separator, Text, not_utf8};
+use super::records::{Row, Separator, Text};
+use super::remarks::{Remarks, is_of_units};
 use super::table::{Table, Traits};
+use super::time_unit::may_be_date;
 use crate::signal::{Error, Result, units};
 
 pub struct Header {
@@ -17,19 +20,27 @@ pub struct Header {
     is_given: bool,
 }
 
-pub fn is_number(cell: &str) -> bool {
-    [DecimalMark::Point, DecimalMark::Comma].iter().any(|it| it.number(cell.as_bytes()).is_some())
+/// Rows of units, or rules, may stand between a header and its values.
+const ROWS_TO_VALUES: usize = 3;
+
+/// With or without a unit.
+pub fn is_reading(cell: &str) -> bool {
+    is_number(cell.split(' ').next().unwrap_or_default()) || with_unit(cell.as_bytes()).is_some()
+}
+
+fn has_value(cells: &[String]) -> bool {
+    cells.iter().any(|cell| starts_with_digit(cell.as_bytes()))
 }
 
 impl Header {
-    /// The widest row that `is_header` accepts, so that a title above the header is passed over.
+    /// The widest row above values that `is_header` accepts, so that a title is passed over.
     pub fn find(text: &Text, is_header: impl Fn(&[String]) -> bool) -> Option<Self> {
         let is_value = |it: &String| it.contains([':', '.']) && !it.contains(char::is_alphabetic);
-        let mut best: Option<Self> = None;
+        let mut best: Option<((bool, usize), Self)> = None;
         for separator in Separator::USUAL.into_iter().chain([Separator::Spaces]) {
             // Any sentence splits at spaces, so they are the last resort.
             if separator == Separator::Spaces
-                && best.as_ref().is_some_and(|it| it.headings.len() > 1)
+                && best.as_ref().is_some_and(|it| it.1.headings.len() > 1)
             {
                 break;
             }
@@ -44,26 +55,62 @@ impl Header {
                 let below = || rows[row + 1..].iter().find(|it| !it.is_empty());
                 let needs_proof = separator == Separator::Spaces || headings.len() == 1;
                 let is_proven = |it: &Vec<String>| {
-                    it.len() == headings.len() && it.iter().any(|cell| is_number(cell))
+                    it.len() == headings.len() && it.iter().any(|cell| is_reading(cell))
                 };
-                if headings.len() > best.as_ref().map_or(0, |best| best.headings.len())
+                let mut next =
+                    rows[row + 1..].iter().filter(|it| !it.is_empty()).take(ROWS_TO_VALUES);
+                let rank = (
+                    next.any(|it| 2 * it.len() >= headings.len() && has_value(it)),
+                    headings.len(),
+                );
+                if !headings.is_empty()
+                    && best.as_ref().is_none_or(|best| rank > best.0)
                     && !headings.iter().any(is_value)
                     && (!needs_proof || below().is_some_and(is_proven))
                     && is_header(&headings)
                 {
-                    best = Some(Self { separator, headings, rows: row + 1, is_given: false });
+                    best =
+                        Some((rank, Self { separator, headings, rows: row + 1, is_given: false }));
                 }
             }
         }
-        best
+        best.map(|best| best.1)
+    }
+
+    /// Of a file that has none, and whose cells show a time and a power by themselves.
+    pub fn unneeded(text: &Text) -> Option<Self> {
+        let is_time = |cell: &String| {
+            Spelled::of(cell.as_bytes()).is_some_and(|it| it.has_seconds())
+                || DecimalMark::any_number(cell.as_bytes()).is_some_and(may_be_date)
+        };
+        let is_power = |cell: &String| {
+            with_unit(cell.as_bytes())
+                .and_then(|it| units::to_si(&it.1))
+                .is_some_and(|si| si.unit == "W")
+        };
+        Separator::USUAL.into_iter().find_map(|separator| {
+            let first = text.first_rows(separator).into_iter().next()?;
+            let (time, power) = (first.iter().position(is_time)?, first.iter().position(is_power)?);
+            let mut headings = Vec::from_iter((1..=first.len()).map(|it| format!("column{it}")));
+            "time".clone_into(&mut headings[time]);
+            if first.iter().filter(|cell| is_power(cell)).count() == 1 {
+                "power".clone_into(&mut headings[power]);
+            }
+            Some(Self { separator, headings, rows: 0, is_given: true })
+        })
+    }
+
+    /// Whether all the first rows lack the header's last cells.
+    fn is_too_wide(&self, text: &Text) -> bool {
+        let rows = text.first_rows(self.separator);
+        let values = Vec::from_iter(rows.iter().skip(self.rows).filter(|it| has_value(it)));
+        values.len() > 1 && values.iter().all(|row| row.len() < self.headings.len())
     }
 
     /// Of a file that has none. Its values begin at the first row that has a number.
     pub fn given(text: &Text, headings: Vec<String>) -> Result<Self> {
-        let is_values = |row: &Vec<String>| {
-            row.len() == headings.len()
-                && row.iter().any(|it| is_number(it.split(' ').next().unwrap_or_default()))
-        };
+        let is_values =
+            |row: &Vec<String>| row.len() == headings.len() && row.iter().any(|it| is_reading(it));
         let fit = |separator| {
             let rows = text.first_rows(separator);
             Some((
@@ -83,18 +130,22 @@ impl Header {
     }
 
     pub fn table(self, text: Text, traits: Traits) -> Result<Table> {
-        if self.headings.iter().any(|heading| heading.contains(char::REPLACEMENT_CHARACTER)) {
-            return Err(not_utf8().at(format_args!("the header of {text}")));
-        }
+        let mut remarks = traits.has_remarks.then(|| {
+            let (header, is_narrow) = (self.headings.clone(), self.is_too_wide(&text));
+            Remarks::new(text.to_string(), header, self.is_given, traits.is_loose, is_narrow)
+        });
         let (path, header, is_ragged) =
             (text.path.clone(), self.headings.clone(), traits.is_ragged);
         let mut records = text.records(self.separator).skip(self.rows)?;
         let mut table = Table::new(&path, self.headings, traits, move |row, found| {
             while found.read(&mut records, row)? {
-                if !is_no_values(row, &header) {
+                if !is_no_values(row, &header)
+                    && remarks.as_mut().map_or(Ok(true), |it| it.admit(row, found))?
+                {
                     return Ok(true);
                 }
             }
+            remarks.iter_mut().for_each(|remarks| remarks.finish(found));
             Ok(false)
         })?;
         if !is_ragged && !self.is_given {
@@ -132,7 +183,7 @@ fn take_units_row(table: &mut Table) {
     let (row, headings) = (&table.preview[0], &mut table.places.headings);
     let unit = |column| row.word(column).trim_matches(['[', ']', '(', ')']).to_owned();
     let units = Vec::from_iter((0..headings.len()).map(unit));
-    if units.iter().all(|unit| unit.is_empty() || unit == "-" || units::to_si(unit).is_some()) {
+    if is_of_units(row) {
         for (heading, unit) in headings.iter_mut().zip(units) {
             if units::to_si(&unit).is_some()
                 && units::split_heading(heading).1.is_none()

@@ -1,7 +1,7 @@
 //! The Power Measurement Toolkit's logs: watts between spaces, and marks as `M TIME "NAME"`.
 
 use super::cells::DecimalMark;
-use super::plain::is_number;
+use super::cells::is_number;
 use super::records::{Row, Separator, Text};
 use super::table::{Mark, OWN_TIME, Table, Traits, push_heading};
 use crate::signal::{Reading, Result};

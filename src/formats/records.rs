@@ -9,62 +9,14 @@ use csv::ByteRecord;
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
+pub use super::row::{Row, Value};
 use crate::signal::{Error, OnFile, Result};
 
 /// A header must lie within this many bytes, and rows, of the start.
 const START_BYTES: u64 = 1 << 18;
 const START_ROWS: usize = 200;
+const START_LINES: usize = 2000;
 const MAX_ROW_BYTES: usize = 1 << 20;
-
-#[derive(Debug, Clone, Default)]
-pub struct Row {
-    pub line: u64,
-    cells: ByteRecord,
-}
-
-impl Row {
-    #[inline]
-    pub fn cell(&self, column: usize) -> &[u8] {
-        self.cells.get(column).unwrap_or_default().trim_ascii()
-    }
-
-    pub fn word(&self, column: usize) -> String {
-        String::from_utf8_lossy(self.cell(column)).into_owned()
-    }
-
-    pub fn cells(&self) -> impl Iterator<Item = &[u8]> {
-        self.cells.iter().map(<[u8]>::trim_ascii)
-    }
-
-    /// Without the empty cells at its end.
-    pub fn words(&self) -> Vec<String> {
-        let mut words = Vec::from_iter((0..self.width()).map(|column| self.word(column)));
-        while words.pop_if(|last| last.is_empty()).is_some() {}
-        words
-    }
-
-    pub fn width(&self) -> usize {
-        self.cells.len()
-    }
-
-    pub fn is_blank(&self) -> bool {
-        self.cells().all(<[u8]>::is_empty)
-    }
-
-    pub fn restart(&mut self, line: u64) {
-        self.line = line;
-        self.cells.clear();
-    }
-
-    pub fn push(&mut self, cell: impl AsRef<[u8]>) {
-        self.cells.push_field(cell.as_ref());
-    }
-
-    /// In the fewest digits that read back as the same number.
-    pub fn push_number(&mut self, number: f64) {
-        self.push(zmij::Buffer::new().format(number));
-    }
-}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Separator {
@@ -81,11 +33,32 @@ impl Separator {
         [Self::Byte(b';'), Self::Byte(b','), Self::Byte(b'\t'), Self::Byte(b'|')];
 }
 
-/// Stops a row that never ends, and notices the end of the file.
+/// Stops a row that never ends, notices the end of the file, and ends a row at a run of NULs.
 struct Bounded {
     bytes: Box<dyn Read + Send>,
     row_bytes: usize,
     has_ended: bool,
+    /// The NULs that may still be passed over. A device gives them without end.
+    spare_bytes: u64,
+    follows_nul: bool,
+}
+
+impl Bounded {
+    /// The first of a run stays, as the sign of a torn row. The others become line endings that
+    /// count no line. Returns their number.
+    #[cold]
+    fn end_rows_at_nuls(&mut self, bytes: &mut [u8]) -> usize {
+        let mut count = 0;
+        for byte in bytes {
+            let is_nul = *byte == 0;
+            if std::mem::replace(&mut self.follows_nul, is_nul) && is_nul && self.spare_bytes > 0 {
+                *byte = b'\r';
+                self.spare_bytes -= 1;
+                count += 1;
+            }
+        }
+        count
+    }
 }
 
 impl Read for Bounded {
@@ -94,7 +67,10 @@ impl Read for Bounded {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
         let count = self.bytes.read(buffer)?;
-        (self.row_bytes, self.has_ended) = (self.row_bytes + count, count == 0);
+        let bytes = &mut buffer[..count];
+        let has_nuls = self.follows_nul || bytes.contains(&0);
+        self.row_bytes += count - if has_nuls { self.end_rows_at_nuls(bytes) } else { 0 };
+        self.has_ended = count == 0;
         Ok(count)
     }
 }
@@ -190,6 +166,13 @@ impl Text {
         std::iter::from_fn(next).take(START_ROWS).collect()
     }
 
+    /// All of the beginning's lines that hold something. A program may write many before its first sample.
+    pub fn first_lines(&self) -> Vec<String> {
+        let start = String::from_utf8_lossy(&self.start);
+        let lines = start.split(['\n', '\r', '\0']).map(str::trim).filter(|line| !line.is_empty());
+        lines.take(START_LINES).map(str::to_owned).collect()
+    }
+
     pub fn records(self, separator: Separator) -> Records {
         let mut builder = csv::ReaderBuilder::new();
         builder.has_headers(false).flexible(true).buffer_capacity(1 << 16);
@@ -201,7 +184,13 @@ impl Text {
         let bytes = Box::new(Cursor::new(self.start).chain(self.rest));
         Records {
             path: self.path,
-            reader: builder.from_reader(Bounded { bytes, row_bytes: 0, has_ended: false }),
+            reader: builder.from_reader(Bounded {
+                bytes,
+                row_bytes: 0,
+                has_ended: false,
+                spare_bytes: self.file_bytes,
+                follows_nul: false,
+            }),
             line: (separator == Separator::Spaces).then(ByteRecord::new),
             lines_ahead,
             file_bytes: self.file_bytes,
@@ -211,12 +200,4 @@ impl Text {
 
 pub fn file_name(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
-}
-
-pub fn not_utf8() -> Error {
-    Error::input("the text is not UTF-8", "save the file as UTF-8 (`CSV UTF-8` in a spreadsheet)")
-}
-
-pub fn text(cell: &[u8]) -> Result<&str> {
-    str::from_utf8(cell).map_err(|_| not_utf8())
 }

@@ -1,7 +1,7 @@
 //! The CSV files of Rigol's, Keysight's and Tektronix's oscilloscopes.
 
+use super::cells::is_number;
 use super::cells::{DecimalMark, unreadable};
-use super::plain::is_number;
 use super::records::{Separator, Text};
 use super::table::{OWN_TIME, Table, Traits, push_heading};
 use crate::signal::{Error, Result, units};

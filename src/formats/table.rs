@@ -26,6 +26,10 @@ pub struct Places {
 }
 
 impl Places {
+    pub fn file_name(&self) -> String {
+        file_name(Path::new(&self.file))
+    }
+
     /// Gives an error the file, line and column of a cell.
     pub fn locate(&self, row: &Row, column: usize, error: Error) -> Error {
         error.at(format_args!("{}:{}: column `{}`", self.file, row.line, self.headings[column]))
@@ -80,6 +84,20 @@ pub struct Traits {
     pub is_american: bool,
     /// Its rows may end early, and it may have thousands of columns.
     pub is_ragged: bool,
+    /// Messages may stand between its rows, and a summary below them.
+    pub has_remarks: bool,
+    /// Its program repeats names, changes its rows' width and ends with a summary.
+    pub is_loose: bool,
+    /// Each row is one GPU's, and nvidia-smi's fields say whose.
+    pub is_of_gpus: bool,
+    /// Rows that share a time are not of several devices.
+    pub is_one_device: bool,
+    /// Its reader has used the user's rate in place of a step that the file rounds.
+    pub takes_rate: bool,
+    /// What to tell the user of a log of this format that has no times.
+    pub rate_hint: &'static str,
+    /// The time before the first row that its powers are the mean of.
+    pub first_interval_s: Option<f64>,
 }
 
 impl Traits {
@@ -89,6 +107,21 @@ impl Traits {
 
     pub fn of_log(format: &'static str) -> Self {
         Self { is_log: true, ..Self::of(format) }
+    }
+
+    /// Of a program that polls one machine's sensors.
+    pub fn of_tool(format: &'static str) -> Self {
+        let (reading, decimal) = (Some(Reading::Held), Some(DecimalMark::Point));
+        Self { reading, decimal, is_one_device: true, ..Self::of(format) }
+    }
+
+    pub fn of_gpus(format: &'static str, pause_ns: i64) -> Self {
+        Self { reading: Some(Reading::Held), pause_ns, is_of_gpus: true, ..Self::of_log(format) }
+    }
+
+    /// Whether its format says all that there is to know of its rows and their times.
+    pub fn is_of_instrument(&self) -> bool {
+        self.origin_ns.is_some() || self.is_even || self.reading == Some(Reading::Mean)
     }
 }
 
@@ -100,6 +133,8 @@ pub struct Table {
     /// The first rows, which are given again with the rest.
     pub preview: VecDeque<Row>,
     pub found: Found,
+    /// Whether the rows after the first leave their numbers unspelled, for a reader that takes numbers.
+    pub keeps_numbers: bool,
     read_row: ReadRow,
     cut_line: Option<u64>,
     /// The least [`ending`] of the last column in the first rows.
@@ -130,6 +165,7 @@ impl Table {
             traits,
             preview: VecDeque::new(),
             found: Found::default(),
+            keeps_numbers: false,
             read_row: Box::new(read_row),
             cut_line: None,
             least_ending: None,
@@ -207,7 +243,7 @@ impl Table {
                 Ok::<_, Error>(())
             })
         })?;
-        let file = file_name(Path::new(&self.places.file));
+        let file = self.places.file_name();
         if let Some(line) = self.cut_line {
             diagnostics.add(
                 Code::FileCut,
@@ -237,6 +273,9 @@ impl Table {
     fn read(&mut self, row: &mut Row) -> Result<bool> {
         let columns = self.places.headings.len();
         while (self.read_row)(row, &mut self.found)? {
+            if !self.keeps_numbers {
+                row.spell();
+            }
             // A short row is forgiven only as the last one, which a killed logger leaves.
             let too_long = (columns..row.width()).any(|n| !row.cell(n).is_empty());
             if let Some(line) = self.cut_line.or(too_long.then_some(row.line)) {
@@ -245,7 +284,8 @@ impl Table {
                         "{}:{line}: this row does not have the header's {columns} cells",
                         self.places.file
                     ),
-                    "correct or remove it; with decimal commas, separate cells by semicolons",
+                    "correct or remove it; if all rows are so, name their cells with --fields or, with \
+                     decimal commas, separate them by semicolons",
                 ));
             }
             if self.traits.is_ragged || (row.width() >= columns && !self.ends_early(row)) {

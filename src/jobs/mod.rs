@@ -4,6 +4,7 @@
 //! through it. From async code, call them on a blocking thread. Results serialize to the JSON
 //! that the command line prints.
 
+mod add_events;
 mod assembly;
 mod batch;
 mod budget;
@@ -47,13 +48,14 @@ pub use crate::publish::{
     Reported, export, export_preview, report,
 };
 pub use crate::store::notes::{Note, Notes, add_note, notes, remove_note};
+pub use add_events::{AddEvents, add_events, add_events_with};
 pub use batch::{Analysed, Analyses, analyze_all};
 pub use budget::{Budget, Budgets, EnergyBudget, budget};
 pub use built_in::{Helper, Language, Suite, SuiteKernel, helper, suite};
 pub use doctor::{Diagnosis, Doctor, doctor};
 pub use emulate::{EmulatedLink, emulate};
 pub use estimate::{Estimate, estimate};
-pub use import::{Import, ImportPreview, add_events, import, import_preview};
+pub use import::{FileOptions, Import, ImportPreview, import, import_preview};
 pub use model::{
     CounterCorrelation, Features, FitReport, FlopsFigures, KernelFeatures, ModelData, ModelFit,
     ModelOnline, ModelSelect, ModelTable, ModelTerm, ModelValidate, ModelValidation, OnlineReport,

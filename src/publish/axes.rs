@@ -59,11 +59,7 @@ fn correlated(
             }
             other => other?,
         };
-    let moment = |own_ns: i64| {
-        let since_ns = own_ns.saturating_sub(to_ns(found.at_s)) as f64;
-        let lead_ns = since_ns * 1e-6 * found.drift_ppm.unwrap_or(0.0);
-        (own_ns, own_ns.saturating_add(to_ns(found.offset_s)).saturating_sub(lead_ns as i64))
-    };
+    let moment = |own_ns: i64| (own_ns, found.on_reference_ns(own_ns));
     Ok(Some(Axis::through([extent_ns.0, extent_ns.1].map(moment), "the correlation of its power")))
 }
 

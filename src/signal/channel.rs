@@ -62,6 +62,9 @@ pub struct Channel {
     /// More power than its device can draw, where that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub impossible_w: Option<f64>,
+    /// The time before its first row that a [`Reading::Mean`] covers, where that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_interval_s: Option<f64>,
 }
 
 impl Channel {
@@ -79,6 +82,7 @@ impl Channel {
             domain: None,
             calibrated_range: None,
             impossible_w: None,
+            first_interval_s: None,
         }
     }
 

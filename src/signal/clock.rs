@@ -79,6 +79,25 @@ impl ClockSync {
     }
 }
 
+/// How a stream's clock was found to relate to another's. Streams are numbered without the events.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct SavedAlignment {
+    pub stream: usize,
+    /// Absent for the events' clock.
+    pub reference: Option<usize>,
+    /// Two moments. `host_ns` is on the stream's clock, `device_ns` on the other, and `error_ns` a `u95`.
+    #[serde(rename = "ties")]
+    pub syncs: Vec<ClockSync>,
+}
+
+impl SavedAlignment {
+    pub fn is_sound(&self, streams: usize) -> bool {
+        let is_known = self.reference.iter().chain([&self.stream]).all(|&stream| stream < streams);
+        is_known
+            && matches!(self.syncs[..], [a, b] if a.device_ns < b.device_ns && a.host_ns < b.host_ns)
+    }
+}
+
 /// Ties in order of time. With none, the two clocks are one.
 #[derive(Debug, Clone, Copy)]
 pub struct ClockSyncs<'a>(pub &'a [ClockSync]);

@@ -136,6 +136,10 @@ codes! {
     FileCut: Warning, "Copy the file again once its logger has finished.";
     LeftOut: Warning, "Save the data that is wanted as a plain table.";
     RepeatedTimes: Warning, "Save the times with all their digits.";
+    Split: Note, "Name another column with `--split`, or give `--split none`.";
+    Stalls: Warning, "Log on a less busy machine; `--max-interval` makes gaps of them.";
+    RateUnused: Warning, "Give the rate to one file, as `--rate FILE:HZ`, or `--skip` the times.";
+    PowerUnnamed: Warning, "Import again with the option that the message names.";
     Estimated: Warning, "Log fewer events at a time, or use the instrument's own timer.";
     // Models
     ColumnLeftOut: Warning, "Name the column in `--counters` to use it, or correct its cells.";

@@ -28,7 +28,7 @@ pub use block::{Block, BlockInfo, Column, Gap, GapCause, Summary};
 pub use channel::{Channel, Linear, Reading, Scale, Storage, WALL};
 pub use clock::{
     ClockObservation, ClockSync, ClockSyncs, EVENT_CLOCK, HostClock, MARKED_CLOCK, Monotonic,
-    NS_PER_S, TARGET_HOST_CLOCK, seconds_between, to_ns,
+    NS_PER_S, SavedAlignment, TARGET_HOST_CLOCK, seconds_between, to_ns,
 };
 pub use code::{Code, Severity};
 pub use control::{Control, Outage, Progress};

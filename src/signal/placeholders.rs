@@ -54,7 +54,7 @@ const NEIGHBOURS: usize = 64;
 
 /// A card overshoots its limit for moments, but not by this factor.
 const FAR_ABOVE_LIMIT: f64 = 2.0;
-const LIMIT_WORDS: [&str; 3] = ["limit", "cap", "tdp"];
+const LIMIT_WORDS: [&str; 8] = ["limit", "cap", "tdp", "pl1", "pl2", "pl4", "psyspl1", "psyspl2"];
 /// These words of a channel's name do not say which device it is of.
 const GENERAL_WORDS: [&str; 14] = [
     "power",

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::placeholders::is_limit;
 use super::{
     Block, BlockInfo, Channel, ClockSync, ClockSyncs, EVENT_CLOCK, Error, Event, MARKED_CLOCK,
-    Result, Rows, Scale, SensorFacts, Summary, TARGET_HOST_CLOCK, nearest,
+    Result, Rows, SavedAlignment, Scale, SensorFacts, Summary, TARGET_HOST_CLOCK, nearest,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -101,11 +101,24 @@ pub struct Contents {
     /// The UUID of the card that the plan ran on.
     pub device: Option<String>,
     pub syncs: Vec<ClockSync>,
+    pub alignments: Vec<SavedAlignment>,
 }
 
 impl Contents {
-    /// The map from the events' clock to a stream's, if one machine stamped both.
+    /// The map from the events' clock to a stream's, if one machine stamped both or it was saved.
     pub fn syncs_to(&self, stream: usize) -> Option<ClockSyncs<'_>> {
+        self.stamped_syncs_to(stream).or_else(|| Some(ClockSyncs(&self.saved_tie(stream)?.syncs)))
+    }
+
+    /// The saved alignment of a stream's clock with the events'.
+    pub fn saved_tie(&self, stream: usize) -> Option<&SavedAlignment> {
+        let clock = &self.streams[stream].clock;
+        let mut ties = self.alignments.iter().filter(|it| it.reference.is_none());
+        ties.rfind(|tie| self.streams[tie.stream].clock == *clock)
+    }
+
+    /// Only if one machine stamped both. A saved alignment has a sensor's delay in it.
+    pub fn stamped_syncs_to(&self, stream: usize) -> Option<ClockSyncs<'_>> {
         let about = &self.streams[stream];
         if about.clock == MARKED_CLOCK {
             return Some(ClockSyncs(&[]));

@@ -9,12 +9,14 @@ pub struct Si {
 
 const PREFIXED: [&str; 7] = ["W", "V", "A", "J", "s", "Hz", "B"];
 
-const PREFIXES: [(&str, f64); 9] = [
+const PREFIXES: [(&str, f64); 10] = [
     ("", 1.0),
     ("n", 1e-9),
     ("u", 1e-6),
     ("µ", 1e-6),
     ("μ", 1e-6),
+    // What a µ that was not UTF-8 is read as.
+    ("\u{fffd}", 1e-6),
     ("m", 1e-3),
     ("k", 1e3),
     ("M", 1e6),
@@ -22,34 +24,47 @@ const PREFIXES: [(&str, f64); 9] = [
 ];
 
 /// Spellings that mean the same in any letter case. `MW` and `mW` do not, so neither is here.
-const SPELLED: [(&[&str], &str, f64); 19] = [
+const SPELLED: [(&[&str], &str, f64); 22] = [
     (&["w", "watt", "watts"], "W", 1.0),
     (&["v", "volt", "volts"], "V", 1.0),
     (&["a", "amp", "amps", "ampere", "amperes"], "A", 1.0),
     (&["j", "joule", "joules"], "J", 1.0),
-    (&["s", "sec", "second", "seconds"], "s", 1.0),
-    (&["ns"], "s", 1e-9),
-    (&["us"], "s", 1e-6),
+    (&["s", "sec", "secs", "second", "seconds"], "s", 1.0),
+    (&["ns", "nsec"], "s", 1e-9),
+    (&["us", "usec"], "s", 1e-6),
+    (&["msec"], "s", 1e-3),
+    (&["mins", "minutes"], "s", 60.0),
+    (&["hours"], "s", 3600.0),
     (&["min"], "s", 60.0),
     (&["h"], "s", 3600.0),
     (&["kw"], "W", 1e3),
-    (&["wh"], "J", 3600.0),
+    (&["wh", "watthour", "watthours"], "J", 3600.0),
     (&["kwh"], "J", 3.6e6),
     (&["hz"], "Hz", 1.0),
     (&["ghz"], "Hz", 1e9),
     (&["kib"], "B", 1024.0),
     (&["mib"], "B", 1_048_576.0),
     (&["gib"], "B", 1_073_741_824.0),
-    (&["c", "°c", "degc"], "C", 1.0),
+    (&["c", "°c", "\u{fffd}c", "degc"], "C", 1.0),
     (&["%"], "%", 1.0),
 ];
+
+const SPELLED_PREFIXES: [(&str, f64); 5] =
+    [("", 1.0), ("nano", 1e-9), ("micro", 1e-6), ("milli", 1e-3), ("kilo", 1e3)];
 
 /// The SI form of a written unit, if it is one that we know.
 pub fn to_si(written: &str) -> Option<Si> {
     let lower = written.to_lowercase();
-    let spelled = SPELLED.iter().find(|(spellings, ..)| spellings.contains(&lower.as_str()));
-    if let Some(&(_, unit, factor)) = spelled {
-        return Some(Si { unit, factor });
+    let spelled = SPELLED_PREFIXES.iter().find_map(|&(prefix, multiple)| {
+        let base = lower.strip_prefix(prefix)?;
+        let &(_, unit, factor) =
+            SPELLED.iter().find(|(spellings, ..)| spellings.contains(&base))?;
+        Some(Si { unit, factor: factor * multiple })
+    });
+    if spelled.is_some() {
+        return spelled;
+    } else if ["mWh", "mwh"].contains(&written) {
+        return Some(Si { unit: "J", factor: 3.6 });
     }
     // Nothing on a bench is measured in millihertz.
     if lower == "mhz" {

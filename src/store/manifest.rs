@@ -11,7 +11,7 @@ use super::{MANIFEST, damaged, put};
 use crate::signal::secrets::without_secrets;
 use crate::signal::{
     CardProcess, ClockObservation, ClockSync, Code, Contents, Diagnostic, Diagnostics, Error,
-    OnFile, Result, Stream,
+    OnFile, Result, SavedAlignment, Stream,
 };
 
 /// Raised only when an older reader would misread a capture. New keys do not raise it.
@@ -97,6 +97,9 @@ pub struct Manifest {
     /// Between the GPU's timer and the target's own clock.
     #[serde(rename = "ties")]
     pub syncs: Vec<ClockSync>,
+    /// Those that `align --save` stored.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub alignments: Vec<SavedAlignment>,
     /// The UUID of the card that a plan ran on.
     pub device: Option<String>,
     /// The power to analyse where the capture has no instrument: the card's own sensor.
@@ -160,6 +163,7 @@ impl Manifest {
             streams: samples.map(|it| it.about.clone()).collect(),
             device: self.device.clone(),
             syncs: self.syncs.clone(),
+            alignments: self.alignments.clone(),
         }
     }
 
@@ -210,6 +214,10 @@ impl Manifest {
                     format_args!("`{name}` lacks a scale for each channel"),
                 ));
             }
+        }
+        let streams = manifest.streams.iter().filter(|it| !it.holds_events).count();
+        if !manifest.alignments.iter().all(|alignment| alignment.is_sound(streams)) {
+            return Err(damaged(&path, "a saved alignment does not fit its streams"));
         }
         Ok(manifest)
     }

@@ -10,6 +10,7 @@ mod events;
 mod expansion;
 mod exported;
 mod index;
+mod join;
 mod locks;
 mod manifest;
 pub mod notes;

@@ -111,7 +111,8 @@ fn write_mutated(sound: &Path, to: PathBuf, rng: &mut Pcg64Mcg) -> PathBuf {
 
 #[test]
 fn importers() {
-    let logs = files_in(&fixture("tests/fixtures/logs"));
+    let logs =
+        ["logs", "shapes"].map(|it| files_in(&fixture(&format!("tests/fixtures/{it}")))).concat();
     fuzz("importers", 500, move |rng, folder| {
         let log = write_mutated(logs.choose(rng).unwrap(), folder.join("log"), rng);
         let (request, control) = (Import::new([log], folder.join("capture")), Control::default());

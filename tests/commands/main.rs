@@ -16,7 +16,9 @@ mod importers;
 mod instruments;
 #[cfg(target_os = "linux")]
 mod job;
+mod joining;
 mod links;
+mod logs;
 mod looking;
 mod model;
 #[cfg(target_os = "linux")]

@@ -17,7 +17,8 @@ pub(super) fn place(Search { trace, timeline, .. }: &Search<'_>) -> Option<Place
         point(0.0),
         point(end_s),
         (trace.resolution_s / if trace.is_corrected() { 4.0 } else { 3_f64.sqrt() })
-            .hypot(timeline.assumed_clock_s.unwrap_or(0.0)),
+            .hypot(timeline.assumed_clock_s.unwrap_or(0.0))
+            .hypot(trace.saved_tie_u95_s() / 1.96),
     );
     Some(Placement { clock, time_constant_s: 0.0, detections: Vec::new() })
 }

@@ -3,10 +3,11 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::channels::{MAX_MEANS, Measured, stored};
+use super::saved_alignment::save;
 use crate::analysis::pipeline::circuit::chosen_circuit;
 use crate::analysis::sensor_fit::{Bounded, Fit, Updates};
 use crate::signal::{
-    Code, Control, Diagnostics, Error, ErrorKind, Result, Source, seconds_between,
+    Code, Control, Diagnostics, Error, ErrorKind, Result, Source, seconds_between, to_ns,
 };
 use crate::store::Capture;
 
@@ -22,6 +23,8 @@ pub struct Align {
     pub reference: String,
     /// For rails whose voltage was not measured, in place of the capture's own.
     pub circuit: Option<PathBuf>,
+    /// Whether to store the result in the capture, for every later command.
+    pub save: bool,
 }
 
 impl Align {
@@ -36,6 +39,7 @@ impl Align {
             channel: channel.into(),
             reference: reference.into(),
             circuit: None,
+            save: false,
         }
     }
 }
@@ -62,15 +66,30 @@ pub struct Aligned {
     pub overlap_s: f64,
     /// The slower power's updates in that time.
     pub observations: usize,
+    /// Whether the capture now holds it.
+    pub saved: bool,
     /// Reasons for caution.
     pub warnings: Vec<String>,
     /// The warnings and the notes, each with its code and remedy.
     pub diagnostics: Diagnostics,
 }
 
+impl Aligned {
+    /// A time of the channel's, on the reference's clock.
+    pub(crate) fn on_reference_ns(&self, own_ns: i64) -> i64 {
+        let since_ns = own_ns.saturating_sub(to_ns(self.at_s)) as f64;
+        let lead_ns = since_ns * 1e-6 * self.drift_ppm.unwrap_or(0.0);
+        own_ns.saturating_add(to_ns(self.offset_s)).saturating_sub(lead_ns as i64)
+    }
+}
+
 /// Finds the offset and drift between two powers from their shapes, or refuses. Their times only
 /// choose among offsets that fit alike.
 pub fn align(request: &Align, control: &Control) -> Result<Aligned> {
+    if request.save {
+        let (capture, _unchanging) = Capture::open_to_change(&request.capture)?;
+        return align_open(&capture, request, control);
+    }
     align_open(&Capture::open(&request.capture)?, request, control)
 }
 
@@ -90,7 +109,7 @@ pub fn align_open(capture: &Capture, request: &Align, control: &Control) -> Resu
     // The slower one is the average of the other, so it is the one that is fitted.
     let is_swapped = channel.reference.resolution_s < 0.9 * reference.reference.resolution_s;
     let (slow, fast) = if is_swapped { (reference, channel) } else { (channel, reference) };
-    let updates = slow.updates.filter(|it| it.list.len() <= MAX_MEANS || !it.outruns_polls);
+    let updates = slow.updates.clone().filter(|it| it.list.len() <= MAX_MEANS || !it.outruns_polls);
     let updates = updates.unwrap_or_else(|| Updates::of_means(&slow.reference, MAX_MEANS));
     let names = [slow.address.as_str(), &fast.address];
     let fit_of = |updates: Updates| {
@@ -144,7 +163,8 @@ pub fn align_open(capture: &Capture, request: &Align, control: &Control) -> Resu
             ),
         );
     }
-    Ok(Aligned {
+    let mut found = Aligned {
+        saved: request.save,
         simulated: capture.contents().simulated,
         offset_s: if is_swapped { -offset_s } else { offset_s },
         u95_s: on_fast.u95,
@@ -158,5 +178,19 @@ pub fn align_open(capture: &Capture, request: &Align, control: &Control) -> Resu
         observations: fit.updates.len(),
         warnings: diagnostics.warnings(),
         diagnostics,
-    })
+    };
+    if request.save {
+        if fit.is_poor() {
+            return Err(ErrorKind::Alignment.error(
+                "the offset holds for only part of the time, so it was not saved",
+                "check both for a step of the clock, and split the log there",
+            ));
+        }
+        let (sides, mut own) =
+            (if is_swapped { [&fast, &slow] } else { [&slow, &fast] }, Diagnostics::default());
+        save(capture, sides, &found, &mut own, control)?;
+        found.diagnostics.extend(own);
+        found.warnings = found.diagnostics.warnings();
+    }
+    Ok(found)
 }

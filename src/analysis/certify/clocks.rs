@@ -16,13 +16,13 @@ const MAX_DELAY_S: f64 = 10.0;
 type Moment = (i64, f64);
 
 /// Takes a time of the reference's to the events' clock, by the markers or the kernels' edges.
-fn on_events(
+pub(super) fn on_events(
     capture: &Capture,
     measured: &Measured,
     (time_ns, u95_s): Moment,
     control: &Control,
 ) -> Result<Option<Moment>> {
-    if let Some(syncs) = capture.contents().syncs_to(measured.stream) {
+    if let Some(syncs) = capture.contents().stamped_syncs_to(measured.stream) {
         return Ok(Some((syncs.to_device_ns(time_ns), u95_s)));
     }
     let events = capture.events()?;
@@ -104,7 +104,7 @@ impl Clocks<'_> {
             .measured
             .map_or(Ok(Some(seen)), |it| on_events(self.capture, it, seen, control))?;
         let Some((seen_ns, u95_s)) = seen else { return Ok(None) };
-        if let Some(syncs) = self.capture.contents().syncs_to(self.sensor_stream) {
+        if let Some(syncs) = self.capture.contents().stamped_syncs_to(self.sensor_stream) {
             return Ok(Some(age((syncs.to_host_ns(seen_ns), u95_s))).filter(is_plausible));
         }
         let age = age((seen_ns, u95_s));

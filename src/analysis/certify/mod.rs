@@ -8,6 +8,7 @@ mod clocks;
 mod correct;
 pub mod findings;
 mod report;
+mod saved_alignment;
 
 pub use align::{Align, Aligned, align, align_open};
 pub use characterize::{SensorCharacterize, characterize_open, sensor_characterize};

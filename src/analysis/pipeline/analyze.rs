@@ -314,7 +314,8 @@ impl<'a> Job<'a> {
             let syncs = self.capture.contents().syncs_to(stream).unwrap_or(ClockSyncs(&[]));
             let [first_ns, last_ns] =
                 self.capture.extent_ns(stream)?.map(|it| syncs.to_device_ns(it));
-            firsts_ns.push(first_ns.saturating_add(ROUNDING_NS));
+            let lead_ns = if is_log { self.series(power).lead_ns() } else { 0 };
+            firsts_ns.push(first_ns.saturating_add(ROUNDING_NS).saturating_sub(lead_ns));
             lasts_ns.push(last_ns.saturating_sub(ROUNDING_NS));
         }
         let (firsts_ns, lasts_ns) = (firsts_ns.into_iter(), lasts_ns.into_iter());
@@ -357,6 +358,14 @@ impl<'a> Job<'a> {
         Ok(brief >= MIN_BRIEF_OCCURRENCES && 2 * brief > lengths_s.count())
     }
 
+    /// Whether the user chose a power that was imported beside a monitored command's sensors.
+    fn names_joined_power(&self) -> bool {
+        let is_joined =
+            |power: &Power| self.capture.contents().streams[power.stream].sensor.is_none();
+        self.choices.power.is_some()
+            && self.powers().is_ok_and(|powers| powers.iter().all(is_joined))
+    }
+
     /// Events are sought in the power where that can be done, and otherwise taken to be on its clock.
     fn find(
         &self,
@@ -374,7 +383,8 @@ impl<'a> Job<'a> {
             ));
         }
         let may_use_clock = choices.align.is_none_or(|on| on == AlignOn::Clock);
-        if let Some(monitored) = capture.manifest().monitored.as_ref().filter(|_| may_use_clock) {
+        let is_of_sensors = |_: &_| may_use_clock && !self.names_joined_power();
+        if let Some(monitored) = capture.manifest().monitored.as_ref().filter(is_of_sensors) {
             return self.of_command(monitored, events, evidence, diagnostics);
         }
         let powers = self.powers()?;

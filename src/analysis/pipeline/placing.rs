@@ -70,6 +70,20 @@ pub fn of_all(
         let (own_ns, at_s) = sync.moments[0];
         own_ns.saturating_sub(to_ns(at_s))
     });
+    // Two moments on the stream's clock and on the main one's, by a saved alignment.
+    let saved_moments = |stream: usize| {
+        let clocks = |pair: [usize; 2]| pair.map(|it| &contents.streams[it].clock);
+        contents.alignments.iter().rev().find_map(|saved| {
+            let (pair, syncs) =
+                (clocks([saved.stream, saved.reference?]), [saved.syncs[0], saved.syncs[1]]);
+            if pair == clocks([stream, main]) {
+                Some(syncs.map(|sync| (sync.host_ns, sync.device_ns)))
+            } else {
+                (pair == clocks([main, stream]))
+                    .then(|| syncs.map(|sync| (sync.device_ns, sync.host_ns)))
+            }
+        })
+    };
     let place = |stream: usize| {
         let ((start_ns, end_ns), (first_ns, last_ns)) = (extent_ns(main), extent_ns(stream));
         let origin_ns = synced_origin_ns.unwrap_or(start_ns);
@@ -80,6 +94,14 @@ pub fn of_all(
             let [(own_ns, at_s), (later_ns, later_s)] = sync.moments;
             let rate = (later_s - at_s) / seconds_between(own_ns, later_ns);
             Placing { basis: Basis::Aligned, own_ns, at_s, rate }
+        } else if let Some([(own_ns, main_ns), (later_ns, main_later_ns)]) = saved_moments(stream) {
+            let rate = seconds_between(main_ns, main_later_ns) / seconds_between(own_ns, later_ns);
+            Placing {
+                basis: Basis::Aligned,
+                own_ns,
+                at_s: seconds_between(origin_ns, main_ns),
+                rate,
+            }
         } else if let Some((own_ns, main_ns)) = lead_ns(stream).zip(lead_ns(main)) {
             from(Basis::HostClock, origin_ns.saturating_sub(main_ns).saturating_add(own_ns))
         } else if first_ns <= end_ns && origin_ns <= last_ns {

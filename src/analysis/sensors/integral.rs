@@ -1,7 +1,7 @@
 //! The energy between any two of some given times, from a power or a counter, in one pass.
 
 use super::survey::{STALL_POLLS, Series, Survey};
-use crate::signal::{Result, Summary, seconds_between, to_ns};
+use crate::signal::{Reading, Result, Summary, seconds_between, to_ns};
 
 /// A counter that stands for so many of its updates, and this long, has stalled.
 const STANDSTILL_UPDATES: f64 = 3.0;
@@ -19,8 +19,12 @@ const MIN_LENGTH_S: f64 = 1e-9;
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Seen {
     Joules(f64),
-    /// Between two readings of a power, which differ by the second.
-    Slope(f64, f64),
+    /// Between two readings of a power.
+    Slope {
+        joules: f64,
+        step_w: f64,
+        is_stall: bool,
+    },
     /// No value was read, or the counter was reset.
     Unread,
     /// The counter stood still. It may or may not catch up.
@@ -36,6 +40,8 @@ pub struct Sums {
     pub read_s: f64,
     pub stalled_s: f64,
     pub impossible_s: f64,
+    /// The part of `read_s` in which the polls had stalled.
+    pub bridged_s: f64,
     /// Of the steps between a power's readings.
     pub squared_steps_w2: f64,
 }
@@ -47,7 +53,8 @@ impl Sums {
                 self.joules += share * joules;
                 self.read_s += share * length_s;
             }
-            Seen::Slope(joules, step_w) => {
+            Seen::Slope { joules, step_w, is_stall } => {
+                self.bridged_s += if is_stall { share * length_s } else { 0.0 };
                 self.squared_steps_w2 += share * step_w * step_w;
                 return self.plus(Seen::Joules(joules), length_s, share);
             }
@@ -64,6 +71,7 @@ type Each<'a> = &'a mut dyn FnMut(i64, i64, Seen);
 /// Straight lines between readings, which bridge a stray missing one.
 fn power_pieces(series: Series<'_>, survey: &Survey, each: Each<'_>) -> Result<()> {
     let (mut last, mut lacks_one) = (None, false);
+    let is_mean = series.is_rate() && series.about().reading == Reading::Mean;
     series.for_each(|time_ns, watts| {
         if watts.is_nan() {
             lacks_one = true;
@@ -77,8 +85,13 @@ fn power_pieces(series: Series<'_>, survey: &Survey, each: Each<'_>) -> Result<(
             } else {
                 length_s > (STALL_POLLS * survey.poll_s).max(MIN_UNBRIDGED_S)
             };
-            let slope = Seen::Slope(watts.midpoint(last_w) * length_s, watts - last_w);
+            let joules = if is_mean { watts } else { watts.midpoint(last_w) } * length_s;
+            let is_stall = !is_mean && survey.is_hole(length_s);
+            let slope = Seen::Slope { joules, step_w: watts - last_w, is_stall };
             each(last_ns, time_ns, if is_unread { Seen::Unread } else { slope });
+        } else if series.lead_ns() > 0 && !follows_missing {
+            let from_ns = time_ns.saturating_sub(series.lead_ns());
+            each(from_ns, time_ns, Seen::Joules(watts * seconds_between(from_ns, time_ns)));
         }
     })
 }
@@ -194,6 +207,7 @@ impl Integral {
                 read_s: sum.read_s + (to.read_s - from.read_s),
                 stalled_s: sum.stalled_s + (to.stalled_s - from.stalled_s),
                 impossible_s: sum.impossible_s + (to.impossible_s - from.impossible_s),
+                bridged_s: sum.bridged_s + (to.bridged_s - from.bridged_s),
                 squared_steps_w2: sum.squared_steps_w2
                     + (to.squared_steps_w2 - from.squared_steps_w2),
             }

@@ -444,7 +444,9 @@ impl<'a> Meter<'a> {
             baseline_stderr_j: baseline_stderr_w * duration_s,
             lag_limit_j: correction
                 .map_or(integral.range_w * lags_s, |it| it.ends_limit_j(intervals_ns)),
-            unseen_limit_j: power_w * (duration_s - sums.read_s),
+            // In a stall of the polls, the power may have been anywhere in its range.
+            unseen_limit_j: power_w * (duration_s - sums.read_s)
+                + integral.range_w * sums.bridged_s,
             ends_stderr_j: power_w * ends_stderr_s(self.series, &self.survey) * count.sqrt(),
             chance_stderr_j: noise_j
                 .hypot(blindness.map_or(0.0, |it| it.chance_stderr_j(sums.squared_steps_w2))),

@@ -1,7 +1,7 @@
 //! How often a built-in sensor was read, and how often it had something new to say.
 
 use crate::analysis::stats::{known, median, quantile};
-use crate::signal::{Channel, Reading, Result, SensorKind, Source, seconds_between};
+use crate::signal::{Channel, Reading, Result, SensorKind, Source, seconds_between, to_ns};
 
 /// Fewer intervals between changes than this do not show a sensor's update period.
 const MIN_INTERVALS: usize = 4;
@@ -51,6 +51,11 @@ impl<'a> Series<'a> {
     pub fn is_rate(&self) -> bool {
         let is_corrected = self.about().window_s.is_some();
         self.kind() == Some(SensorKind::Rapl) && !self.is_counter() && !is_corrected
+    }
+
+    /// The time before the first row that its value covers.
+    pub fn lead_ns(&self) -> i64 {
+        self.about().first_interval_s.map_or(0, to_ns)
     }
 
     /// Gives each row's time and value, which is NaN where it is missing.

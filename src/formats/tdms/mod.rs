@@ -137,16 +137,11 @@ impl Channel {
             self.read_ahead(file)?;
         }
         match (self.ready.pop_front(), self.bit) {
-            (Some(Value::Integer(port)), Some(bit)) => row.push((port >> bit & 1).to_string()),
+            (Some(Value::Integer(port)), Some(bit)) => row.push_integer(port >> bit & 1),
             (Some(Value::Integer(integer)), _) if self.scaling.is_identity() => {
-                row.push(integer.to_string())
+                row.push_integer(integer)
             }
-            (Some(Value::Time(time_ns)), _) => {
-                let time = i64::try_from(time_ns)
-                    .ok()
-                    .and_then(|_| jiff::Timestamp::from_nanosecond(time_ns).ok());
-                row.push(time.map(|it| it.to_string()).unwrap_or_default());
-            }
+            (Some(Value::Time(time_ns)), _) => row.push_moment(time_ns, true),
             (value, _) => match value.as_ref().and_then(Value::number) {
                 Some(raw) => row.push_number(self.scaling.apply(raw)),
                 None => row.push(""),
@@ -227,7 +222,7 @@ pub fn open(path: &Path) -> Result<Vec<Table>> {
     }
     // Beside waveforms, a channel with no times is a setting or a result.
     if parts.iter().any(|it| it.axis.is_some()) {
-        let has_times = |it: &Part| super::times::likely_time_column(&it.headings).is_some();
+        let has_times = |it: &Part| super::time_column::likely_time_column(&it.headings).is_some();
         for part in parts.extract_if(.., |it| !has_times(it)) {
             diagnostics.add(
                 Code::LeftOut,

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use egui::{Grid, Ui};
-use wattbench::jobs::{self, DateOrder, DecimalMark, Import, Result};
+use wattbench::jobs::{self, DateOrder, DecimalMark, FileOptions, Import, Result};
 use wattbench::view::input_error;
 
 use super::import_columns::Columns;
@@ -14,10 +14,52 @@ use crate::settings::free_path;
 use crate::widgets::{self, filled, listed};
 use crate::workspace::{Action, Workspace};
 
+/// A file to import, with the options that are for it alone.
+#[derive(Default)]
+struct Chosen {
+    path: PathBuf,
+    holds_events: bool,
+    rate: String,
+    timezone: String,
+    split: String,
+}
+
+impl Chosen {
+    fn options(&self) -> Result<FileOptions> {
+        let mut options = FileOptions::new(widgets::file_name(&self.path));
+        options.rate_hz = positive("the rate", &self.rate)?;
+        (options.timezone, options.split) = (filled(&self.timezone), listed(&self.split));
+        Ok(options)
+    }
+
+    /// Returns whether it stays in the list.
+    fn show(&mut self, ui: &mut Ui) -> bool {
+        let name = widgets::file_name(&self.path);
+        ui.strong(&name).on_hover_text(self.path.display().to_string());
+        ui.selectable_value(&mut self.holds_events, false, "Samples");
+        ui.selectable_value(&mut self.holds_events, true, "Events")
+            .on_hover_text("Markers and kernels, or a profiler's trace");
+        for (what, text, hint, applies) in [
+            ("Time zone", &mut self.timezone, "its time zone", true),
+            ("Rate", &mut self.rate, "its rows per second", !self.holds_events),
+            ("Device column", &mut self.split, "its device column", !self.holds_events),
+        ] {
+            ui.add_enabled_ui(applies, |ui| {
+                widgets::text_field(ui, &format!("{what} of {name}"), text, hint, 120.0)
+            });
+        }
+        let is_removed =
+            ui.small_button("Remove").accessible_name(format!("Remove {name}")).clicked();
+        ui.end_row();
+        !is_removed
+    }
+}
+
 #[derive(Default)]
 pub struct ImportForm {
-    /// Each with whether it holds the events.
-    files: Vec<(PathBuf, bool)>,
+    files: Vec<Chosen>,
+    /// A capture that the files join.
+    joined: String,
     out: String,
     card_rails: String,
     timezone: String,
@@ -55,6 +97,10 @@ fn command(request: &Import) -> CommandLine {
     let mapped = |value: fn(&jobs::ColumnMap) -> Option<String>| {
         request.columns.iter().filter_map(move |it| Some(format!("{}={}", it.column, value(it)?)))
     };
+    let own = |values: fn(&FileOptions) -> Vec<String>| {
+        let all = request.per_file.iter();
+        all.flat_map(move |own| values(own).into_iter().map(|it| format!("{}:{it}", own.file)))
+    };
     CommandLine::new("import")
         .words(&request.files)
         .each("--events", &request.events)
@@ -65,6 +111,9 @@ fn command(request: &Import) -> CommandLine {
         .each("--fields", filled(&request.fields.join(",")))
         .each("--time-column", &request.time_column)
         .each("--rate", request.rate_hz.map(|it| it.to_string()))
+        .each("--rate", own(|it| it.rate_hz.iter().map(f64::to_string).collect()))
+        .each("--split", own(|it| it.split.clone()))
+        .each("--timezone", own(|it| it.timezone.iter().cloned().collect()))
         .each("--gpus", request.gpus.map(|it| it.to_string()))
         .each("--rename", mapped(|it| it.name.clone()))
         .each("--unit", mapped(|it| it.unit.clone()))
@@ -84,8 +133,10 @@ impl ImportForm {
     /// Its role is a guess from its name, which the form shows and lets the user change.
     pub fn add(&mut self, path: PathBuf) {
         let name = widgets::file_name(&path).to_lowercase();
-        if self.files.iter().all(|file| file.0 != path) {
-            self.files.push((path, name.contains("event") || name.contains(".json")));
+        if self.files.iter().all(|file| file.path != path) {
+            let is_trace = name.ends_with(".json") || name.ends_with(".json.gz");
+            let holds_events = is_trace || name.contains("event") || name.contains("gpu_trace");
+            self.files.push(Chosen { path, holds_events, ..Chosen::default() });
         }
     }
 
@@ -99,7 +150,10 @@ impl ImportForm {
 
     fn request(&self, usual_out: PathBuf) -> Result<Import> {
         let with_role = |holds_events| {
-            self.files.iter().filter(move |it| it.1 == holds_events).map(|it| it.0.clone())
+            self.files
+                .iter()
+                .filter(move |it| it.holds_events == holds_events)
+                .map(|it| it.path.clone())
         };
         if with_role(true).count() > 1 {
             return Err(input_error(
@@ -107,7 +161,9 @@ impl ImportForm {
                 "a capture has one list of events",
             ));
         }
-        let mut request = Import::new(with_role(false), typed_path(&self.out).unwrap_or(usual_out));
+        let files = typed_path(&self.joined).into_iter().chain(with_role(false));
+        let mut request = Import::new(files, typed_path(&self.out).unwrap_or(usual_out));
+        request.per_file = self.files.iter().map(Chosen::options).collect::<Result<_>>()?;
         request.events = with_role(true).next();
         request.card_rails = Some(listed(&self.card_rails)).filter(|rails| !rails.is_empty());
         (request.timezone, request.date_order, request.decimal) =
@@ -125,17 +181,7 @@ impl ImportForm {
 
     fn show_files(&mut self, ui: &mut Ui) {
         Grid::new("files to import").show(ui, |ui| {
-            self.files.retain_mut(|(path, holds_events)| {
-                let name = widgets::file_name(path);
-                ui.strong(&name).on_hover_text(path.display().to_string());
-                ui.selectable_value(holds_events, false, "Samples");
-                ui.selectable_value(holds_events, true, "Events")
-                    .on_hover_text("Markers and kernels, or a torch.profiler trace");
-                let is_kept =
-                    !ui.small_button("Remove").accessible_name(format!("Remove {name}")).clicked();
-                ui.end_row();
-                is_kept
-            });
+            self.files.retain_mut(|file| file.show(ui));
         });
     }
 
@@ -149,7 +195,7 @@ impl ImportForm {
                     "all that the files have",
                 ),
                 ("Accuracy [%]", "--accuracy", &mut self.accuracy, "assumed; 0 for exact data"),
-                ("Rows per second", "--rate", &mut self.rate, "from the file's times"),
+                ("Rows per second", "--rate", &mut self.rate, "for files with no times"),
                 ("Headings", "--fields", &mut self.fields, "for a file that has none"),
                 ("GPUs in turn", "--gpus", &mut self.gpus, "from the log's index"),
                 ("Bench file", "--bench", &mut self.bench, "to turn probe volts into amperes"),
@@ -178,13 +224,13 @@ impl ImportForm {
     }
 
     pub fn show(&mut self, ui: &mut Ui, workspace: &Workspace) {
-        let Some((first, _)) = self.files.iter().min_by_key(|file| file.1) else { return };
-        let stem = first.file_stem().unwrap_or_default().to_string_lossy();
+        let Some(first) = self.files.iter().min_by_key(|file| file.holds_events) else { return };
+        let stem = first.path.file_stem().unwrap_or_default().to_string_lossy();
         let usual_out = free_path(&workspace.settings.folder, &stem, "wattbench");
         widgets::section(ui, "Files to import");
         ui.add_enabled_ui(!self.job.is_running(), |ui| {
             self.show_files(ui);
-            if self.files.iter().all(|file| !file.1) {
+            if self.files.iter().all(|file| !file.holds_events) {
                 widgets::hint(
                     ui,
                     "For joules per kernel, also add the table of markers and kernels.",
@@ -196,6 +242,16 @@ impl ImportForm {
             egui::CollapsingHeader::new("Options")
                 .open(is_open)
                 .show(ui, |ui| self.show_options(ui));
+            ui.horizontal(|ui| {
+                ui.label("Join with");
+                path_field(
+                    ui,
+                    "Capture to join with",
+                    &mut self.joined,
+                    "a capture of the same run, if any",
+                    Pick::Folder,
+                );
+            });
             ui.horizontal(|ui| {
                 ui.label("New capture");
                 path_field(

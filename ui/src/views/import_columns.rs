@@ -12,6 +12,16 @@ use crate::widgets::{self, filled};
 /// A wider table is mapped on the command line.
 const MAX_SHOWN: usize = 64;
 
+/// In a wide table, the times and the powers come before the rest.
+fn shown(columns: &[PreviewedColumn]) -> Vec<&PreviewedColumn> {
+    let mut shown = Vec::from_iter(columns);
+    if shown.len() > MAX_SHOWN {
+        shown.sort_by_key(|column| !column.is_time && column.unit.as_deref() != Some("W"));
+        shown.truncate(MAX_SHOWN);
+    }
+    shown
+}
+
 #[derive(Default)]
 struct Typed {
     name: String,
@@ -54,7 +64,7 @@ impl Columns {
             || self
                 .preview
                 .value()
-                .is_some_and(|it| it.tables.iter().any(|it| it.problem.is_some()))
+                .is_some_and(|it| it.tables.iter().chain(&it.events).any(|it| it.problem.is_some()))
     }
 
     fn show_column(
@@ -99,12 +109,7 @@ impl Columns {
             let place =
                 if number == 0 { String::new() } else { format!(" in table {}", number + 1) };
             ui.add_space(4.0);
-            ui.label(format!(
-                "{}: {}, {}",
-                table.file,
-                table.format,
-                widgets::counted(table.streams as u64, "stream")
-            ));
+            ui.label(table.summary());
             Grid::new(("columns", number)).striped(true).show(ui, |ui| {
                 let headings = [
                     "column",
@@ -118,12 +123,24 @@ impl Columns {
                 ];
                 headings.into_iter().for_each(|it| _ = ui.weak(it));
                 ui.end_row();
-                for column in table.columns.iter().take(MAX_SHOWN) {
+                for column in shown(&table.columns) {
                     let typed = self.typed.entry(column.heading.clone()).or_default();
                     Self::show_column(ui, column, &place, typed, &mut self.time_column);
                 }
             });
             table.problem.iter().for_each(|it| widgets::error(ui, it));
+        }
+        if let Some(events) = &preview.events {
+            let roles = events.columns.iter().filter(|it| it.role.is_some());
+            let roles =
+                Vec::from_iter(roles.map(|it| format!("{} is {}", it.heading, it.outcome())));
+            ui.add_space(4.0);
+            ui.label(events.summary());
+            ui.weak(roles.join(", "));
+            events.problem.iter().for_each(|it| widgets::error(ui, it));
+        }
+        if !preview.joined_streams.is_empty() {
+            ui.label(format!("From the capture: {}", preview.joined_streams.join(", ")));
         }
         widgets::diagnostics(ui, &preview.diagnostics);
     }

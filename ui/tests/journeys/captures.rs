@@ -159,6 +159,20 @@ pub fn a_files_columns_are_mapped_in_its_preview() {
     assert_eq!((channels.len(), channels[0].energy_j), (1, Some(50.0)));
 }
 
+pub fn the_preview_shows_a_logs_devices_and_takes_an_option_for_one_file() {
+    let mut user = User::new();
+    let cards = "time [s],gpu_id,power_w\n0,0,5\n0,1,7\n1,0,5\n1,1,7\n";
+    user.drop_files([user.write("cards.csv", cards), user.write("daq.csv", "p [W]\n4\n4\n4\n")]);
+    user.wait_for("2 stream(s) by gpu_id (cards.gpu0, cards.gpu1)");
+    user.fill("Rate of daq.csv", "4");
+    user.wait_for("counted at 4 Hz");
+    user.import();
+    user.wait_for("3 samples");
+    let streams = jobs::info(user.capture(), &Control::default()).unwrap().streams;
+    let energies = streams.iter().flat_map(|it| &it.channels).filter_map(|it| it.energy_j);
+    assert_eq!(Vec::from_iter(energies), [5.0, 7.0, 2.0]);
+}
+
 pub fn a_run_is_compared_reported_and_exported_and_its_dataset_opens() {
     let mut user = User::new();
     user.record("before.wattbench");

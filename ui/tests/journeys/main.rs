@@ -42,6 +42,7 @@ fn main() {
         captures::cursors_and_notes_agree_with_their_commands,
         captures::a_circuit_is_saved_and_used_for_the_bench,
         captures::a_files_columns_are_mapped_in_its_preview,
+        captures::the_preview_shows_a_logs_devices_and_takes_an_option_for_one_file,
         captures::a_run_is_compared_reported_and_exported_and_its_dataset_opens,
         runs::a_cancelled_run_is_resumed,
         failures::a_lost_instrument_shows_in_every_view_and_so_does_its_return,

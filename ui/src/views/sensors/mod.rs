@@ -50,6 +50,7 @@ pub struct SensorsView {
     sensor: String,
     reference: String,
     same_clock: bool,
+    saves_alignment: bool,
     on_clock: bool,
     list: certificates::List,
     job: Job<Finding>,
@@ -190,9 +191,12 @@ impl SensorsView {
         let command = CommandLine::new("align")
             .word(&path)
             .option("--channel", &sensor)
-            .option("--reference", &reference);
+            .option("--reference", &reference)
+            .flag("--save", self.saves_alignment);
+        let mut request = Align::new(path, sensor, reference);
+        request.save = self.saves_alignment;
         self.start(ctx, command, move |control| {
-            jobs::align(&Align::new(path, sensor, reference), control).map(Finding::Aligned)
+            jobs::align(&request, control).map(Finding::Aligned)
         });
         Ok(())
     }
@@ -256,6 +260,7 @@ impl SensorsView {
         });
         ui.checkbox(&mut self.same_clock, "Their times are from one clock");
         ui.checkbox(&mut self.on_clock, "Characterize at those times, and seek no offset");
+        ui.checkbox(&mut self.saves_alignment, "Save an alignment in the capture");
         type Start = fn(&mut SensorsView, &Context, &Workspace, Option<&Path>) -> Result<()>;
         ui.horizontal(|ui| {
             for (label, start) in [
