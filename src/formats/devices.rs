@@ -175,7 +175,8 @@ impl Devices {
             is_of_gpus: table.traits.is_of_gpus,
             ..Self::default()
         };
-        if devices.is_asked || table.traits.is_of_instrument() || options.split == [NO_SPLIT] {
+        let is_one = table.traits.is_of_instrument() || table.traits.is_one_device;
+        if devices.is_asked || is_one || options.split == [NO_SPLIT] {
             return devices;
         }
         let unused = (0..headings.len()).filter(|column| !used.contains(column));

@@ -20,10 +20,13 @@ const HISTORY: usize = 512;
 /// A logger that is late by no more than this many polls has stalled, and lost no power.
 const MAX_STALL_POLLS: f64 = 10.0;
 
+/// A quicker log is kept for its brief events, which a straight line of seconds would hide.
+const SLOW_POLL_NS: f64 = 5e7;
+
 /// The late polls of a logger, across which its power is taken to change steadily.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Stalls {
-    /// One up to this long counts as one however quick the polls are.
+    /// One up to this long counts as one too, unless the polls are quick.
     pub allowed_ns: i64,
     pub count: u64,
     /// The time by which they were late, together.
@@ -96,7 +99,8 @@ impl HoleFinder {
             let usual_ns = median_ns(before).max(median_ns(after));
             let is_late = usual_ns > 0.0 && interval_ns as f64 > factor * usual_ns;
             let is_brief = |it: &&mut Stalls| {
-                interval_ns <= it.allowed_ns || interval_ns as f64 <= MAX_STALL_POLLS * usual_ns
+                (interval_ns <= it.allowed_ns && usual_ns >= SLOW_POLL_NS)
+                    || interval_ns as f64 <= MAX_STALL_POLLS * usual_ns
             };
             let Some(stalls) = self.stalls.as_mut().filter(|it| is_late && is_brief(it)) else {
                 return is_late;

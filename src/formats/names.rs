@@ -7,6 +7,10 @@ const PARTED_UNITS: [&str; 14] =
     ["mW", "uW", "kW", "mJ", "uJ", "kJ", "mV", "mA", "uA", "kWh", "mWh", "MHz", "GHz", "kHz"];
 const SPELLED_PREFIXES: [&str; 4] = ["nano", "micro", "milli", "kilo"];
 
+/// Words that `TIMESTAMPUS` and `gpuid` join with nothing between them.
+const GLUED_STARTS: [&str; 6] = ["timestamp", "time", "elapsed", "gpu", "device", "node"];
+const GLUED_ENDS: [&str; 7] = ["seconds", "sec", "ms", "us", "ns", "id", "index"];
+
 const POWER_WORDS: [&str; 8] =
     ["power", "pwr", "consumption", "draw", "p", "leistung", "puissance", "potencia"];
 const ENERGY_WORDS: [&str; 4] = ["energy", "consumption", "e", "energie"];
@@ -83,7 +87,18 @@ fn cased_words(name: &str) -> Vec<String> {
 
 /// In lower case.
 pub fn words(name: &str) -> Vec<String> {
-    cased_words(name).iter().map(|word| word.to_lowercase()).collect()
+    let unglued = |word: &String| {
+        let word = word.to_lowercase();
+        let parts = GLUED_STARTS.iter().find_map(|&start| {
+            let rest = word.strip_prefix(start)?;
+            let rest = GLUED_ENDS
+                .iter()
+                .find(|end| rest == **end || rest.strip_prefix("in") == Some(end))?;
+            Some(vec![start.to_owned(), (*rest).to_owned()])
+        });
+        parts.unwrap_or(vec![word])
+    };
+    cased_words(name).iter().flat_map(unglued).collect()
 }
 
 pub fn has_any(words: &[String], wanted: &[&str]) -> bool {
@@ -118,7 +133,8 @@ pub fn unit_in(name: &str) -> Option<String> {
     if let Some(unit) = bracketed_unit(name) {
         return Some(unit.to_owned());
     }
-    let (cased, lower) = (cased_words(name), words(name));
+    let cased = cased_words(name);
+    let lower = Vec::from_iter(cased.iter().map(|word| word.to_lowercase()));
     if has_any(&lower, &DERIVED_WORDS) {
         return None;
     }

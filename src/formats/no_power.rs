@@ -18,8 +18,10 @@ fn lacks_unit(channel: &&Channel) -> bool {
 
 fn advice(stream: &Stream) -> String {
     let first_in = |unit| stream.channels.iter().find(|it| it.is_in(unit)).map(|it| &it.name);
-    let bare = || stream.channels.iter().filter(lacks_unit);
-    let likely = bare().find(|it| is_of_power(&it.name) || it.name.eq_ignore_ascii_case("value"));
+    // One bad cell makes text of a column with no unit.
+    let texts = stream.channels.iter().filter(|it| it.storage == Storage::Text);
+    let mut bare = stream.channels.iter().filter(lacks_unit).chain(texts);
+    let likely = bare.find(|it| is_of_power(&it.name) || it.name.eq_ignore_ascii_case("value"));
     match (likely, first_in("A"), first_in("V")) {
         (Some(Channel { name, .. }), ..) => {
             format!("if `{name}` is one, give its unit, as in --unit '{name}=W' or '{name}=mW'")

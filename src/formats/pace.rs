@@ -5,7 +5,7 @@ use super::table::Table;
 use crate::signal::{Error, NS_PER_S, Reading, Result};
 
 /// A quicker log is a converter's, which does not wait for its host.
-const MIN_POLL_NS: i64 = 50_000_000;
+const MIN_POLL_NS: i64 = 5_000_000;
 
 /// With more repeated times than this share, the times do not place the rows.
 pub const MAX_REPEATED_SHARE: f64 = 0.25;
@@ -132,6 +132,15 @@ impl Pace {
                 is_polled: traits.reading == Some(Reading::Held),
                 ..Self::default()
             });
+        }
+        // With no times, only the values can show that the rows are of several devices.
+        let is_slow = |rate_hz: f64| rate_hz * MIN_POLL_NS as f64 <= NS_PER_S;
+        if first.times_ns.is_empty()
+            && !is_one_device
+            && options.rate_hz.is_some_and(is_slow)
+            && let Some(rows) = (2..=MAX_IN_TURN).find(|&rows| first.alternates_by(rows))
+        {
+            return Err(unnamed_devices(table, "the values take turns by", rows));
         }
         let is_polled = traits.reading == Some(Reading::Held) || first.is_polled();
         let Some((step_ns, runs)) = first.runs() else {

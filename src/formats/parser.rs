@@ -123,6 +123,12 @@ impl Parser {
                      '{name}' and --rate"
                 ),
             ));
+        } else if rows == 1 {
+            let message = format!(
+                "{} has a device with one sample, which gives no energy",
+                self.places.file_name()
+            );
+            diagnostics.add(Code::NoSamples, message);
         } else if repeated > 0 {
             diagnostics.add(Code::RepeatedTimes, format!("{}: {what}", self.places.file_name()));
         }

@@ -100,13 +100,6 @@ impl Header {
         })
     }
 
-    /// Whether all the first rows lack the header's last cells.
-    fn is_too_wide(&self, text: &Text) -> bool {
-        let rows = text.first_rows(self.separator);
-        let values = Vec::from_iter(rows.iter().skip(self.rows).filter(|it| has_value(it)));
-        values.len() > 1 && values.iter().all(|row| row.len() < self.headings.len())
-    }
-
     /// Of a file that has none. Its values begin at the first row that has a number.
     pub fn given(text: &Text, headings: Vec<String>) -> Result<Self> {
         let is_values =
@@ -131,8 +124,15 @@ impl Header {
 
     pub fn table(self, text: Text, traits: Traits) -> Result<Table> {
         let mut remarks = traits.has_remarks.then(|| {
-            let (header, is_narrow) = (self.headings.clone(), self.is_too_wide(&text));
-            Remarks::new(text.to_string(), header, self.is_given, traits.is_loose, is_narrow)
+            let first_rows = text.first_rows(self.separator);
+            let below = first_rows.get(self.rows..).unwrap_or_default();
+            Remarks::new(
+                text.to_string(),
+                self.headings.clone(),
+                below,
+                self.is_given,
+                traits.is_loose,
+            )
         });
         let (path, header, is_ragged) =
             (text.path.clone(), self.headings.clone(), traits.is_ragged);

@@ -2,9 +2,26 @@
 
 use super::cells::DecimalMark;
 use super::cells::is_number;
+use super::names::{has_any, unit_in, words};
 use super::records::{Row, Separator, Text};
 use super::table::{Mark, OWN_TIME, Table, Traits, push_heading};
 use crate::signal::{Reading, Result};
+
+const OTHER_WORDS: [&str; 13] = [
+    "temp",
+    "temperature",
+    "util",
+    "utilization",
+    "usage",
+    "clock",
+    "freq",
+    "frequency",
+    "voltage",
+    "current",
+    "energy",
+    "index",
+    "id",
+];
 
 pub struct Log {
     headings: Vec<String>,
@@ -41,6 +58,10 @@ impl Log {
         }
         let values = rows[at + 1..].iter().find(|row| row.first().is_some_and(|it| it != "M"))?;
         let is_bare = first.iter().all(|it| !it.contains([',', ';', '[', '(', '|']));
+        // PMT names only devices, and gives them all in watts.
+        let is_other =
+            |name: &String| unit_in(name).is_some() || has_any(&words(name), &OTHER_WORDS);
+        let is_bare = is_bare && !first[1..].iter().any(is_other);
         // A table with tabs splits at spaces too, and its columns need not be watts.
         let is_spaced = text.first_rows(Separator::None)[at].iter().all(|it| !it.contains('\t'));
         first[1..].iter().for_each(|name| push_heading(&mut headings, name, "W"));

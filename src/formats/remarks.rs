@@ -1,12 +1,14 @@
 //! Tells a log's rows of values from the messages between them and the summary below them.
 
 use super::cells::{is_absent, starts_with_digit};
-use super::names::is_of_power;
+use super::names::{is_of_power, unit_in};
 use super::records::Row;
 use super::table::Found;
 use crate::signal::{Code, Error, Result, units};
 
-/// Remarks in a row.
+const SUMMARIES: [&str; 7] = ["total", "sum", "average", "avg", "mean", "min", "max"];
+
+/// Remarks that follow each other.
 struct Run {
     first_line: u64,
     lines: u64,
@@ -22,6 +24,8 @@ pub struct Remarks {
     is_loose: bool,
     /// Whether the first rows all end before the header does.
     is_narrow: bool,
+    /// The words that begin a row of a summary.
+    summaries: Vec<&'static str>,
     /// The width of the first row of values, and whether it begins with a digit.
     first: Option<(usize, bool)>,
     run: Option<Run>,
@@ -37,14 +41,32 @@ pub fn is_of_units(row: &Row) -> bool {
 }
 
 impl Remarks {
+    /// `first_rows` are the first ones below the header.
     pub fn new(
         file: String,
         header: Vec<String>,
+        first_rows: &[Vec<String>],
         is_given: bool,
         is_loose: bool,
-        is_narrow: bool,
     ) -> Self {
-        Self { file, header, is_given, is_loose, is_narrow, first: None, run: None, between: None }
+        let has_number = |row: &&Vec<String>| row.iter().any(|it| starts_with_digit(it.as_bytes()));
+        let values = Vec::from_iter(first_rows.iter().filter(has_number));
+        let is_narrow = values.len() > 1 && values.iter().all(|row| row.len() < header.len());
+        // In a long table, `total` may be a device.
+        let is_once =
+            |word: &&str| values.iter().filter(|row| row[0].eq_ignore_ascii_case(word)).count() < 2;
+        let summaries = SUMMARIES.into_iter().filter(is_once).collect();
+        Self {
+            file,
+            header,
+            is_given,
+            is_loose,
+            is_narrow,
+            summaries,
+            first: None,
+            run: None,
+            between: None,
+        }
     }
 
     fn is_remark(&self, row: &Row) -> bool {
@@ -57,7 +79,11 @@ impl Remarks {
         let has_digit = || row.cells().any(|cell| cell.iter().any(u8::is_ascii_digit));
         match self.first {
             Some((_, true)) => !is_absent(first) || !has_number(),
-            Some((width, false)) => !has_digit() || (row.width() < width && !has_number()),
+            Some((width, false)) => {
+                self.summaries.iter().any(|word| first.eq_ignore_ascii_case(word.as_bytes()))
+                    || !has_digit()
+                    || (row.width() < width && !has_number())
+            }
             None => !has_digit() && !is_of_units(row),
         }
     }
@@ -137,7 +163,7 @@ impl Remarks {
         // Beside a power with no cell, the cells that there are may stand under the wrong names.
         let is_power = |heading: &String| {
             let (name, unit) = units::split_heading(heading);
-            let unit = unit.map(str::to_owned).or_else(|| super::names::unit_in(name));
+            let unit = unit.map(str::to_owned).or_else(|| unit_in(name));
             is_of_power(name)
                 || unit.and_then(|it| units::to_si(&it)).is_some_and(|si| si.unit == "W")
         };

@@ -7,7 +7,8 @@ use super::table::Table;
 use super::time_unit;
 use crate::signal::units;
 
-const TIME_WORDS: [&str; 19] = [
+const TIME_WORDS: [&str; 20] = [
+    "timestamps",
     "time",
     "timestamp",
     "stamp",
@@ -150,7 +151,10 @@ pub fn find(table: &Table, skipped: &[usize]) -> Option<usize> {
         return judged.iter().find(|it| it.1 as f64 >= FINE_SHARE * most as f64).map(|it| it.0);
     }
     // Its fault is then named with its line.
-    plain.or_else(|| kept().find(is_dated)).or_else(|| kept().find(is_first_in_seconds))
+    plain
+        .or_else(|| kept().find(is_dated))
+        .or_else(|| kept().find(is_time_of_day))
+        .or_else(|| kept().find(is_first_in_seconds))
 }
 
 /// The column of dates beside one that has only times of day.

@@ -95,12 +95,13 @@ fn are_whole_seconds(steps: &[f64]) -> bool {
 pub fn inferred(
     table: &Table,
     column: usize,
+    mark: DecimalMark,
     rows: Rows,
     diagnostics: &mut Diagnostics,
 ) -> Result<TimeUnit> {
     let name = units::split_heading(&table.places.headings[column]).0;
     let cells = table.preview.iter().map(|row| row.cell(column));
-    let values = Vec::from_iter(cells.filter_map(DecimalMark::any_number));
+    let values = Vec::from_iter(cells.filter_map(|cell| mark.number(cell)));
     let mut steps =
         Vec::from_iter(values.windows(2).map(|it| it[1] - it[0]).filter(|it| *it > 0.0));
     steps.sort_by(f64::total_cmp);

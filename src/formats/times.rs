@@ -147,6 +147,12 @@ impl Times {
         let spelled = Spelled::of(table.preview[0].cell(column));
         let is_undated = spelled.as_ref().is_some_and(|it| !it.has_date());
         let date_column = is_undated.then(|| time_column::date_column(table, column)).flatten();
+        let infer = |diagnostics| {
+            let all = Vec::from_iter([column].into_iter().chain(0..table.places.headings.len()));
+            let mark = table.decimal(options.decimal, &all[..1]);
+            let mark = mark.or_else(|_| table.decimal(options.decimal, &all))?;
+            time_unit::inferred(table, column, mark, rows, diagnostics)
+        };
         let kind = match spelled {
             Some(spelled)
                 if spelled.has_date() || spelled.has_seconds() || date_column.is_some() =>
@@ -165,9 +171,7 @@ impl Times {
                     date_column,
                 }
             }
-            _ => match time_unit::stated(table, column)?
-                .map_or_else(|| time_unit::inferred(table, column, rows, diagnostics), Ok)?
-            {
+            _ => match time_unit::stated(table, column)?.map_or_else(|| infer(diagnostics), Ok)? {
                 TimeUnit::SerialDays => Kind::Serial { zone },
                 TimeUnit::Nanoseconds(ns_per_unit) => Kind::Number {
                     ns_per_unit,

@@ -108,7 +108,11 @@ fn without_known(
     file: &Path,
     diagnostics: &mut Diagnostics,
 ) -> Result<Vec<Event>> {
-    let key = |event: &Event| (event.kind.clone(), event.start_ns, event.end_ns);
+    // Regions may nest exactly, and no two calls can.
+    let key = |event: &Event| {
+        let name = (event.kind == REGION).then(|| event.name.clone());
+        (event.kind.clone(), name, event.start_ns, event.end_ns)
+    };
     let (keys, count) = (HashSet::<_>::from_iter(known.iter().map(key)), events.len());
     events.retain(|event| !keys.contains(&key(event)));
     if events.is_empty() {

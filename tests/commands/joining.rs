@@ -55,7 +55,7 @@ fn nsight_systems_kernels_are_traced_events() {
     let info = folder.json("import meter.csv --events nsys-cuda-gpu-trace.csv --out capture");
     assert_eq!(info["events"], json!({ "traced": 3 }));
     let analysis = folder.json("analyze capture");
-    assert_near(&named(&analysis["traced"]["kernels"], "saxpy")["power_w"], 200.0, 4.0);
+    assert_near(&named(&analysis["kernels"], "saxpy")["power_w"], 200.0, 4.0);
 }
 
 #[test]
@@ -92,6 +92,8 @@ fn a_monitored_command_gains_a_meters_log_and_regions_and_keeps_its_cards() {
     let late = named(&after["regions"], "late");
     assert_near(&named(&late["totals"], "gpus")["energy_j"], 500.0, 25.0);
     assert_eq!(folder.json("verify joined")["complete"], true);
+
+    folder.refuses("analyze joined --power meter:wall_w", &["align --save"]);
 
     folder.json("import meter.csv --out meter");
     assert_eq!(folder.json("import meter monitored --out both")["streams"], info["streams"]);

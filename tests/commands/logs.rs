@@ -144,6 +144,9 @@ fn devices_with_no_column_are_refused_and_the_remedy_is_right() {
     assert_refused(&text, "", &["--gpus 2"]);
     assert_refused(&text, "--rate 2", &["--gpus 2"]);
     assert_energy(&of_text(&text, "--gpus 2").unwrap(), "log.gpu1:p", 5700.0);
+    let untimed = rows("power.draw [W]", 40, |n| [100, 300][n % 2].to_string());
+    assert_refused(&untimed, "--rate 1", &["--gpus 2"]);
+    assert_energy(&of_text(&untimed, "--rate 1 --gpus 2").unwrap(), "log.gpu1:power.draw", 5700.0);
 }
 
 #[test]
@@ -200,7 +203,8 @@ fn a_stall_is_bridged_within_its_uncertainty_and_a_hole_says_what_is_covered() {
         assert!(stalled["streams"][0]["gaps"] == 0 && warns(&stalled, "stalled 1 time(s)"));
         let [steady_j, stalled_j] =
             [&steady, &stalled].map(|it| number(&channel(it, &address)["u95_j"]));
-        assert!(steady_j < 400.0 && stalled_j > 0.9 * 4.0 * 200.0, "{steady_j} {stalled_j}");
+        let added_j = (stalled_j * stalled_j - steady_j * steady_j).sqrt();
+        assert!(added_j > 0.9 * 4.0 * 200.0, "{steady_j} {stalled_j}");
         assert_energy(&broken, &address, 10_400.0);
         assert_near(&channel(&broken, &address)["covered_pct"], 100.0 * 38.0 / 139.0, 1e-3);
         assert!(warns(&broken, "cover 27.3% of its time"));
@@ -212,6 +216,9 @@ fn times_and_units_are_read_as_people_name_them() {
     for (header, first, second) in [
         ("ts,Consumption/W", "1700000000000,5", "1700000002000,5"),
         ("TimeStampUs,P (W)", "7000000,5", "9000000,5"),
+        ("TIMESTAMPUS,WATTS", "7000000,5", "9000000,5"),
+        ("timestamp temp power_mW", "1700000000 40 5000", "1700000002 40 5000"),
+        ("time;P (W)", "37,073;5,0", "39,073;5,0"),
         ("epoch,gpu_w", "1700000000.5,5", "1700000002.5,5"),
         ("day,clock,draw", "2025-03-14,23:59:59,5000 mW", "2025-03-15,00:00:01,5 W"),
         ("when,Watts", "Fri Mar 14 10:00:00 2025,5", "Fri Mar 14 10:00:02 2025,5"),
@@ -252,6 +259,8 @@ fn messages_and_summaries_are_left_out_but_a_new_header_is_refused() {
         "",
         &["log:3", "new header"],
     );
+    let summed = "app,time [s],a [W]\nx,1,5\nx,2,5\nTotal,3,10\n";
+    assert_energy(&of_text(summed, "").unwrap(), "log:a", 5.0);
     let narrow = format!("{header}\n0,5\n1,5\n2,5\n");
     assert_refused(&narrow, "", &["3 cells", "--fields"]);
     assert_energy(&of_text(narrow, "--fields time[s],b[W]").unwrap(), "log:b", 10.0);

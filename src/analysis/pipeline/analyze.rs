@@ -359,7 +359,7 @@ impl<'a> Job<'a> {
     }
 
     /// Whether the user chose a power that was imported beside a monitored command's sensors.
-    fn names_joined_power(&self) -> bool {
+    pub(super) fn names_joined_power(&self) -> bool {
         let is_joined =
             |power: &Power| self.capture.contents().streams[power.stream].sensor.is_none();
         self.choices.power.is_some()
@@ -501,7 +501,12 @@ impl<'a> Job<'a> {
         let Self { capture, circuit, certified, .. } = self;
         let _room = Room::for_events(events.listed.len() + events.launches.list.len());
         let Found { powers, uuids, layers, energies, markers, clock, notes } =
-            self.find(events, evidence, &mut diagnostics)?;
+            self.find(events, evidence, &mut diagnostics).map_err(|mut error| {
+                if error.kind == ErrorKind::Alignment && capture.manifest().monitored.is_some() {
+                    error.remedy += "; `align --save` places a meter by one of the sensors";
+                }
+                error
+            })?;
         let Energies { idle, mut calls, inner: [mut named, mut traced], fits } = energies;
         let has_result = calls.kernels.iter().any(|kernel| kernel.figures.energy_j.is_some());
         if let Some(refusal) =

@@ -91,10 +91,12 @@ pub(crate) fn summarize_open(
 
 impl Job<'_> {
     pub fn summarize(&self, mut diagnostics: Diagnostics) -> Result<Summary> {
-        let summary = match &self.capture.manifest().monitored {
-            Some(monitored) => of_command(self, monitored, &mut diagnostics)?,
-            None => of_recording(self, &mut diagnostics)?,
-        };
+        let summary =
+            match self.capture.manifest().monitored.as_ref().filter(|_| !self.names_joined_power())
+            {
+                Some(monitored) => of_command(self, monitored, &mut diagnostics)?,
+                None => of_recording(self, &mut diagnostics)?,
+            };
         let target = self.capture.manifest().target.clone();
         Ok(Summary { target, warnings: diagnostics.warnings(), diagnostics, ..summary })
     }

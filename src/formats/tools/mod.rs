@@ -13,9 +13,13 @@ mod turbostat;
 
 use std::collections::{HashMap, VecDeque};
 use std::path::Path;
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use super::records::{Records, Row, Separator, Text};
 use super::table::{Found, MAX_COLUMNS, Table, Traits};
+use crate::signal::secrets::pattern;
 use crate::signal::{Code, Error, Result};
 
 /// The heading of a time that is a date, or a number in a unit that its size shows.
@@ -44,7 +48,9 @@ impl Samples<'_> {
 
     /// A sample with nothing but a time is none.
     fn end(&mut self) {
-        self.done.extend(self.open.take().filter(|it| it.cells.iter().any(|cell| cell.0 != TIME)));
+        self.done.extend(
+            self.open.take().filter(|it| it.cells.iter().any(|cell| !cell.0.starts_with(TIME))),
+        );
     }
 
     fn has(&self, heading: &str) -> bool {
@@ -83,6 +89,15 @@ trait Tool: Clone + Send + 'static {
     fn read(&mut self, line: &str, samples: &mut Samples<'_>) -> Result<()>;
 }
 
+/// Without a terminal's colours, and with ordinary spaces.
+fn as_shown(line: String) -> String {
+    static ESCAPE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\x1b\[[\d;?]*[A-Za-z]"));
+    match line.contains(['\x1b', '\u{a0}']) {
+        true => ESCAPE.replace_all(&line, "").replace('\u{a0}', " ").trim().to_owned(),
+        false => line,
+    }
+}
+
 struct Reader<T> {
     tool: T,
     file: String,
@@ -108,7 +123,7 @@ impl<T: Tool> Reader<T> {
                 samples.end();
                 break;
             }
-            let read = self.tool.read(&row.word(0), &mut samples);
+            let read = self.tool.read(&as_shown(row.word(0)), &mut samples);
             read.map_err(|error| error.at(format_args!("{}:{}", self.file, row.line)))?;
         }
         Ok(self.done.pop_front())
