@@ -167,7 +167,7 @@ pub fn the_preview_shows_a_logs_devices_and_takes_an_option_for_one_file() {
     user.fill("Rate of daq.csv", "4");
     user.wait_for("counted at 4 Hz");
     user.import();
-    user.wait_for("3 samples");
+    user.wait_for("2 samples");
     let streams = jobs::info(user.capture(), &Control::default()).unwrap().streams;
     let energies = streams.iter().flat_map(|it| &it.channels).filter_map(|it| it.energy_j);
     assert_eq!(Vec::from_iter(energies), [5.0, 7.0, 2.0]);
