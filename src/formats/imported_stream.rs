@@ -7,7 +7,7 @@ use super::options::Options;
 use crate::signal::numbers::quantity;
 use crate::signal::{
     Block, Channel, Code, Column, Diagnostics, Effect, Error, ErrorTerm, Gap, GapCause, Reading,
-    Result, Scale, Stream, Summary, seconds_between, to_ns,
+    Result, Scale, SensorKind, Stream, Summary, seconds_between, to_ns,
 };
 use crate::store::{CaptureWriter, StreamWriter};
 
@@ -63,10 +63,12 @@ impl ImportedStream {
                 && ["A", "V", "W"].iter().any(|it| channel.is_in(it));
             ceilings.push((may_clip && limit.is_none()).then(CeilingFinder::new));
         }
-        let is_sensor =
-            (0..about.channels.len()).any(|channel| about.sensor_kind(channel).is_some());
-        let allowed_ns = if is_sensor { 0 } else { MAX_STALL_NS };
-        let stalls = layout.pace.is_polled.then_some(Stalls { allowed_ns, ..Stalls::default() });
+        let kinds =
+            Vec::from_iter((0..about.channels.len()).filter_map(|it| about.sensor_kind(it)));
+        let allowed_ns = if kinds.is_empty() { MAX_STALL_NS } else { 0 };
+        // RAPL's watts are a counter's rise, which misses nothing while its reader is late.
+        let may_stall = layout.pace.is_polled && !kinds.contains(&SensorKind::Rapl);
+        let stalls = may_stall.then_some(Stalls { allowed_ns, ..Stalls::default() });
         Ok(Self {
             summaries: vec![Summary::EMPTY; stalls.map_or(0, |_| about.channels.len())],
             name: about.name.clone(),

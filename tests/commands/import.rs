@@ -217,7 +217,7 @@ fn the_table_of_a_log_leads_with_its_energy_and_folds_the_rest() {
     folder.write("log.csv", format!("time [s],clock [MHz],state,draw [W]\n{rows}"));
     let words = |text: String| Vec::from_iter(text.split_whitespace()).join(" ");
     let brief = words(folder.text("import log.csv --out capture"));
-    let expected = "draw 150.75 J 0.00 67.00 100.50 W with --verbose: clock, state";
+    let expected = "draw 150.75 ± 53.87 J 0.00 67.00 100.50 W with --verbose: clock, state";
     assert!(brief.ends_with(expected), "{brief}");
     let whole = words(folder.text("info capture --verbose"));
     assert!(whole.contains("clock 1.4000 1.4000 1.4000 GHz"), "{whole}");
