@@ -83,11 +83,11 @@ impl Load {
 }
 
 impl Stamped {
-    /// The analysis of all its calls, once their mean and nine in ten are seen to be right.
+    /// The analysis, once the calls' mean and nine in ten are seen to be right.
     #[track_caller]
     fn analyzed(&self, options: &str, tolerance: f64) -> Value {
         let Self(folder, energies_j) = self;
-        let analysis = folder.json(&format!("analyze capture --all-calls {options}"));
+        let analysis = folder.json(&format!("analyze capture {options}"));
         let mean_j = energies_j.iter().sum::<f64>() / energies_j.len() as f64;
         assert_near(&analysis["kernels"][0]["energy_j"], mean_j, tolerance * mean_j);
         let holds = |(call, true_j): &(&Value, &f64)| {

@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use crate::rig::{BUILT, UUID, card, packages};
-use crate::support::{assert_near, list, named, notes, number, warns};
+use crate::support::{assert_near, named, notes, number, warns};
 
 const MONITOR: &str = "monitor --pad 0.6 --out capture --force";
 
@@ -36,16 +36,16 @@ pub fn a_programs_energy_regions_and_kernels_are_measured() {
         let on_card =
             |part: &serde_json::Value| named(&part["channels"], "nvml1.energy:energy").clone();
         assert_near(&on_card(named(&summary["regions"], "first phase"))["energy_j"], 150.0, 14.0);
-        assert!(
-            on_card(named(&summary["regions"], "blink"))["resolved"] == false
-                && warns(&summary, "`blink` is shorter than")
-        );
+        // Its millisecond holds the kernel's end, and the polls' timing decides if a fit fixes it.
+        let blink = on_card(named(&summary["regions"], "blink"));
+        assert!(blink["method"] == "fitted" && warns(&summary, "`blink` is shorter than"));
+        assert!(blink["energy_j"].as_f64().is_none_or(|it| (0.03..0.3).contains(&it)), "{blink}");
         assert_near(
             &on_card(named(&summary["kernels"], "spin_long<float>"))["energy_j"],
             150.0,
             14.0,
         );
-        let pool = named(&summary["kernels"], "(pooled kernels)");
+        let pool = named(&summary["kernels"], "spin_b + spin_a");
         assert_eq!(pool["pooled"], json!({ "spin_a": 300, "spin_b": 100 }));
         assert_near(&on_card(pool)["energy_j"], 100.0, 14.0);
 
@@ -56,10 +56,10 @@ pub fn a_programs_energy_regions_and_kernels_are_measured() {
         let analysis = folder.json("analyze capture");
         assert!(
             analysis["clock"]["aligned_on"] == "clock"
-                && list(&analysis["traced"]["kernels"]).len() == 2
+                && named(&analysis["traced"]["kernels"], "spin_a")["group"] == "spin_b + spin_a"
         );
         assert_near(&analysis["kernels"][0]["above_idle_j"], 200.0, 8.0);
-        assert_eq!(named(&analysis["named"]["regions"], "blink")["left_out"], "too_brief");
+        assert!(named(&analysis["named"]["regions"], "blink")["u95_j"].is_null());
     }
 }
 

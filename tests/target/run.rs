@@ -164,9 +164,9 @@ pub fn a_command_runs_between_markers_with_its_regions_and_kernels() {
     assert!(analysis["markers"]["found"] == 2 && warns(&analysis, "ids 4242"));
     assert_near(&named(&analysis["kernels"], "program")["power_w"], 230.0, 30.0);
     assert_near(&named(&analysis["named"]["kernels"], "first phase")["energy_j"], 150.0, 10.0);
-    let pool = named(&analysis["traced"]["kernels"], "(pooled kernels)");
+    let pool = named(&analysis["traced"]["kernels"], "spin_b + spin_a");
     assert_near(&pool["per_launch"]["energy_j"], 0.25, 0.025);
-    assert_eq!(pool["per_launch"]["count"], 400.0);
+    assert!(pool["per_launch"]["count"] == 4.0 && pool["calls"] == 100);
 }
 
 pub fn a_sweep_keeps_its_regions_apart() {

@@ -152,17 +152,13 @@ pub fn kernels_and_bursts_are_charged_to_the_card_that_ran_them() {
 
 pub fn the_tracer_flushes_before_a_kill_and_keeps_within_a_size_limit() {
     let folder = card("waits-to-be-killed");
-    let launches =
-        |summary: &Value| named(&summary["kernels"], "(pooled kernels)")["pooled"].clone();
     let wait = "until [ $(grep -c ^kernel $WATTBENCH_REGIONS) = 401 ]; do sleep 0.1; done";
     folder.script("work", &format!("program & {wait}; kill -KILL $!; touch killed"));
     let mut running = folder.spawn(&format!("{MONITOR} --trace -- work"));
     wait_until(|| folder.path("killed").exists());
     assert!(running.0.wait().unwrap().success());
-    assert_eq!(
-        launches(&folder.json("summarize capture")),
-        json!({ "spin_a": 300, "spin_b": 100 })
-    );
+    let kernels = &folder.json("summarize capture")["kernels"];
+    assert!(named(kernels, "spin_a")["calls"] == 300 && named(kernels, "spin_b")["calls"] == 100);
 
     let folder = card("");
     folder.script("work", "ulimit -f 8; exec program");

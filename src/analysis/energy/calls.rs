@@ -46,7 +46,7 @@ pub enum LeftOut {
     Throttled,
     /// It is shorter than two of a built-in sensor's update periods.
     TooBrief,
-    /// It is too brief to integrate, and the readings do not tell its kind from others.
+    /// It is too brief to integrate, and only a group that holds its kind has an energy.
     Inseparable,
     /// It ran for its counters under PM sampling, which may hold the card's clocks.
     Profiled,

@@ -19,6 +19,10 @@ const REST_S: f64 = 1.0;
 /// A card may take 0.3 s to boost, and a shorter run has no settled calls to compare with.
 const MIN_RUN_S: f64 = 0.4;
 
+/// A late boost does not move the power of a call this long by the least difference, so such a
+/// call that differs from its fellows did other work.
+const LONG_CALL_S: f64 = 2.0;
+
 /// A difference must also pass this many standard deviations of like calls or markers, so that
 /// noise is not flagged.
 const MIN_SIGMAS: f64 = 5.0;
@@ -113,7 +117,8 @@ fn flag_by_markers(calls: &mut [Call<'_>], markers: &[MarkerLevel], diagnostics:
 /// kernel's late calls, so a lone outlier later on is not one.
 fn flag_by_own_kernel(calls: &mut [Call<'_>]) {
     let mut by_kernel: HashMap<(&str, Option<u64>), Vec<usize>> = HashMap::new();
-    for (number, call) in calls.iter().enumerate().filter(|it| is_usual(it.1)) {
+    let is_compared = |call: &Call<'_>| is_usual(call) && call.duration_s < LONG_CALL_S;
+    for (number, call) in calls.iter().enumerate().filter(|it| is_compared(it.1)) {
         let event = call.timed.event;
         by_kernel.entry((&event.name, event.details.loops)).or_default().push(number);
     }

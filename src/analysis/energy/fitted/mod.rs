@@ -16,6 +16,7 @@ use super::budget::Budget;
 use super::calls::{Call, Flag, LeftOut, Measured};
 use super::figures::Figures;
 use super::kernels::{Kernel, Method};
+use super::work::PerUnit;
 use crate::analysis::power::PerRail;
 use crate::analysis::stats::{mean, variance};
 use crate::signal::{Code, Diagnostics};
@@ -35,6 +36,7 @@ struct Unit {
     count: usize,
     /// Present if the readings fix it.
     claim: Option<Claim>,
+    is_grouped: bool,
 }
 
 /// The fits of all the sensors of a power, and what they give for each name.
@@ -80,6 +82,7 @@ impl<'a> Fitted<'a> {
                 kinds: Vec::new(),
                 count: 0,
                 claim: None,
+                is_grouped: false,
             };
             all.resize_with(places.len(), new);
             all[place].kinds.push(number);
@@ -122,15 +125,15 @@ impl<'a> Fitted<'a> {
         }
         fitted.groups =
             open.into_values().flat_map(|claims| groups(claims, &fitted.fits)).collect();
-        for &member in fitted.groups.iter().flat_map(|group| &group.0) {
-            fitted.units[member].claim = None;
-        }
         for members in lumped.into_values() {
             let claim = Claim::of(
                 &fitted.fits,
                 members.iter().flat_map(|&it| fitted.occurrences(&fitted.units[it])),
             );
             fitted.groups.extend(claim.is_known(&fitted.fits).then_some((members, claim)));
+        }
+        for &member in fitted.groups.iter().flat_map(|group| &group.0) {
+            (fitted.units[member].claim, fitted.units[member].is_grouped) = (None, true);
         }
         fitted
     }
@@ -186,7 +189,7 @@ impl<'a> Fitted<'a> {
             call.forget_integral();
             if unit.claim.is_none() {
                 call.left_out =
-                    Some(if self.is_refused() { LeftOut::TooBrief } else { LeftOut::Inseparable });
+                    Some(if unit.is_grouped { LeftOut::Inseparable } else { LeftOut::TooBrief });
                 continue;
             }
             let interval_s = self.kinds.interval_s(event);
@@ -262,7 +265,10 @@ impl<'a> Fitted<'a> {
                 total_duration_s,
                 ..Kernel::default()
             };
-            (kernel.method, kernel.left_out.inseparable) = (Method::Fitted, unit.count);
+            let counts = &mut kernel.left_out;
+            *(if unit.is_grouped { &mut counts.inseparable } else { &mut counts.too_brief }) =
+                unit.count;
+            kernel.method = Method::Fitted;
             return kernel;
         };
         self.row(unit.name.clone(), unit.count, claim, scatter(&[(1.0, lengths_s)]))
@@ -295,7 +301,12 @@ impl<'a> Fitted<'a> {
     pub fn rows(&self, place: Place) -> Vec<Kernel> {
         let own =
             self.units.iter().filter(|unit| unit.place == place).map(|unit| self.row_of(unit));
-        with_groups(own.collect(), self.group_rows(place))
+        let mut rows = with_groups(own.collect(), self.group_rows(place));
+        for row in rows.iter_mut().filter(|_| place == Place::Traced) {
+            let launches = row.members.values().sum::<u64>() as f64 / row.calls as f64;
+            row.per_launch = Some(PerUnit::of(&row.figures, launches.max(1.0)));
+        }
+        rows
     }
 
     /// Puts the fitted figures into a layer's kernels, which were made from these calls.
