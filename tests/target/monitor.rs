@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use crate::rig::{BUILT, UUID, card, packages};
-use crate::support::{assert_near, named, notes, number, warns};
+use crate::support::{assert_near, list, named, notes, number, warns};
 
 const MONITOR: &str = "monitor --pad 0.6 --out capture --force";
 
@@ -45,7 +45,8 @@ pub fn a_programs_energy_regions_and_kernels_are_measured() {
             150.0,
             14.0,
         );
-        let pool = named(&summary["kernels"], "spin_b + spin_a");
+        // A fit's group, or the pool where so few readings fix none.
+        let pool = list(&summary["kernels"]).iter().find(|it| it["pooled"] != json!({})).unwrap();
         assert_eq!(pool["pooled"], json!({ "spin_a": 300, "spin_b": 100 }));
         assert_near(&on_card(pool)["energy_j"], 100.0, 14.0);
 
@@ -56,7 +57,7 @@ pub fn a_programs_energy_regions_and_kernels_are_measured() {
         let analysis = folder.json("analyze capture");
         assert!(
             analysis["clock"]["aligned_on"] == "clock"
-                && named(&analysis["traced"]["kernels"], "spin_a")["group"] == "spin_b + spin_a"
+                && named(&analysis["traced"]["kernels"], "spin_a")["calls"] == 300
         );
         assert_near(&analysis["kernels"][0]["above_idle_j"], 200.0, 8.0);
         assert!(named(&analysis["named"]["regions"], "blink")["u95_j"].is_null());

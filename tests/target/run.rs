@@ -164,9 +164,11 @@ pub fn a_command_runs_between_markers_with_its_regions_and_kernels() {
     assert!(analysis["markers"]["found"] == 2 && warns(&analysis, "ids 4242"));
     assert_near(&named(&analysis["kernels"], "program")["power_w"], 230.0, 30.0);
     assert_near(&named(&analysis["named"]["kernels"], "first phase")["energy_j"], 150.0, 10.0);
-    let pool = named(&analysis["traced"]["kernels"], "spin_b + spin_a");
+    // A fit's group, or the pool where it fixes none.
+    let is_pool = |it: &&serde_json::Value| it["per_launch"]["count"].as_f64() > Some(1.0);
+    let pool = list(&analysis["traced"]["kernels"]).iter().find(is_pool).unwrap();
     assert_near(&pool["per_launch"]["energy_j"], 0.25, 0.025);
-    assert!(pool["per_launch"]["count"] == 4.0 && pool["calls"] == 100);
+    assert_eq!(number(&pool["per_launch"]["count"]) * number(&pool["calls"]), 400.0);
 }
 
 pub fn a_sweep_keeps_its_regions_apart() {

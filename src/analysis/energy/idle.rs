@@ -171,12 +171,14 @@ impl Idle {
             all.with_work.extend(seen);
         }
         let Pauses { idle: mut pauses, with_work, markers } = all;
-        let with_work = with_work.len();
-        if with_work > 0 {
-            diagnostics.add(Code::UnlistedWork, format!(
-                "{with_work} pause(s) hold work that no event accounts for, and do not count as \
-                 idle"
-            ));
+        if !with_work.is_empty() {
+            diagnostics.add(
+                Code::UnlistedWork,
+                format!(
+                    "{} pause(s) hold work that no event accounts for, and do not count as idle",
+                    with_work.len()
+                ),
+            );
         }
         let mut cold =
             cold_parts(alignment, timeline, response.as_ref().map_or(0.0, |it| it.onset_s))?;
@@ -225,10 +227,14 @@ impl Idle {
             alive_above_w,
         };
         let above_idle_j = |marker: &Pause| {
-            let beside = idle.around(marker.after, 1);
+            // Unlisted work spills into a marker, and a far pause lends its noise to several.
+            let own = marker.after.saturating_sub(1)..=marker.after;
+            let mut beside = idle.around(marker.after, 1);
+            beside.retain(|pause| own.contains(&pause.after));
             let idle_w = beside.iter().map(|it| it.total_w()).sum::<f64>() / beside.len() as f64;
-            let is_sound =
-                idle_w.is_finite() && !idle.lacks_a_probe(marker.rails_w.iter().copied());
+            let is_sound = idle_w.is_finite()
+                && !own.into_iter().any(|it| with_work.contains(&it))
+                && !idle.lacks_a_probe(marker.rails_w.iter().copied());
             is_sound.then(|| (marker.after, (marker.total_w() - idle_w) * marker.length_s))
         };
         idle.markers = markers.iter().filter_map(above_idle_j).collect();

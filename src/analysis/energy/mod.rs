@@ -27,6 +27,7 @@ pub use calls::{Flag, LeftOut};
 pub use figures::{Figures, RailShare};
 pub use fitted::{
     ANY_REGION, EventFitReport, Fitted, Kinds, MIN_BRIEF_OCCURRENCES, Place, Sensor, SensorFit,
+    replaces_pools,
 };
 pub use kernels::{Kernel, LeftOutCounts, Method};
 pub use response::ResponseMode;

@@ -21,6 +21,12 @@ const MAX_LAG: usize = 40;
 /// A counter's errors cancel between neighbours, but not to below this share of their variance.
 const MIN_CORRELATED_SHARE: f64 = 0.1;
 
+/// Errors that pass through a lag are followed for so many time constants, and measured over the
+/// second number. That takes a lag of so many readings.
+const FOLLOWED_LAGS: f64 = 3.0;
+const MEASURED_LAGS: f64 = 0.25;
+const MIN_LAG_READINGS: f64 = 12.0;
+
 /// A fit, with its errors.
 #[derive(Debug)]
 pub struct Solved {
@@ -84,6 +90,28 @@ fn correlations(standard: &[f64]) -> Vec<f64> {
         .collect()
 }
 
+/// The variance and correlations of noise plus errors that pass through a lag of so many readings,
+/// such as each occurrence's own power. A fit takes up most of those, but not how fast they grow
+/// between near readings.
+fn behind_lag(standard: &[f64], readings: f64) -> Option<(f64, Vec<f64>)> {
+    let kept = |apart: usize| (-(apart as f64) / readings).exp();
+    let semivariance = |apart: usize| {
+        let halves = standard.iter().zip(&standard[apart..]).map(|(a, b)| (a - b).powi(2) / 2.0);
+        halves.sum::<f64>() / (standard.len() - apart) as f64
+    };
+    let distances = 1..=((MEASURED_LAGS * readings) as usize).min(standard.len() / 4);
+    let (faded, grown): (Vec<f64>, Vec<f64>) =
+        distances.map(|apart| (1.0 - kept(apart), semivariance(apart))).unzip();
+    let (mean_faded, mean_grown) = (mean(&faded), mean(&grown));
+    let products = faded.iter().zip(&grown).map(|(x, y)| (x - mean_faded) * (y - mean_grown));
+    let lagged =
+        products.sum::<f64>() / faded.iter().map(|x| (x - mean_faded).powi(2)).sum::<f64>();
+    let variance = lagged + (mean_grown - lagged * mean_faded).max(0.0);
+    let followed = 1..((FOLLOWED_LAGS * readings) as usize).min(standard.len());
+    (readings >= MIN_LAG_READINGS && lagged > 0.0)
+        .then(|| (variance, followed.map(|apart| lagged / variance * kept(apart)).collect()))
+}
+
 /// `Σ ρ(i − j) sᵢ sⱼ xᵢ xⱼᵀ`.
 fn scatter(design: &Design, sigmas_w: &[f64], correlations: &[f64], size: usize) -> DMatrix<f64> {
     let (mut half, mut near) = (vec![0.0; size * size], vec![0.0; size]);
@@ -135,12 +163,15 @@ impl Solved {
         }
         let sigma_w = |number: usize| (classes[class(number)].0 / classes[class(number)].1).sqrt();
         let sigmas_w = Vec::from_iter((0..readings.len()).map(sigma_w));
-        let correlations =
-            correlations(&Vec::from_iter(residuals_w.iter().zip(&sigmas_w).map(|(a, b)| a / b)));
+        let standard = Vec::from_iter(residuals_w.iter().zip(&sigmas_w).map(|(a, b)| a / b));
+        let correlations = correlations(&standard);
         let inflation = (1.0 + 2.0 * correlations.iter().sum::<f64>()).max(1.0);
         // The fit takes up more of errors that last, so the residuals show less of them.
         let taken =
             (freedom / (readings.len() as f64 - fitted * inflation).max(freedom / 4.0)).max(1.0);
+        let (taken, correlations) =
+            behind_lag(&standard, trial.response.lag_s / problem.readings.spacing_s)
+                .unwrap_or((taken, correlations));
         let sigmas_w = Vec::from_iter(sigmas_w.iter().map(|sigma_w| sigma_w * taken.sqrt()));
 
         let causes = problem.assumed.iter().map(|it| it.1).chain([Assumed::Shape; PARAMETERS]);

@@ -59,6 +59,10 @@ const RIVAL_SCORE: f64 = 6.0;
 /// show what the fine timing of the events would tell apart.
 const BLUR_SHARES: [f64; 6] = [1.0, 0.5, 0.25, 0.125, 0.06, 0.03];
 
+/// Behind a long lag, what is briefer than this share of it leaves so faint a ripple that a wrong
+/// timing fits as well as the right one. That much blur is therefore always a rival.
+const LAG_BLUR_SHARE: f64 = 0.1;
+
 /// The events do not explain readings whose residual passes this share of their range, or whose
 /// residual is most of their variation and passes the second share.
 const MAX_RESIDUAL_SHARE: f64 = 0.2;
@@ -212,7 +216,11 @@ impl Fitting {
                 tried(Response { blur_s, ..own })
                     .or_else(|| tried(Response { blur_s, window_s, ..own }))
             });
-        let rivals = others.iter().filter_map(|other| tried(other.response)).chain(blurred.next());
+        let smeared = Some(Response { blur_s: LAG_BLUR_SHARE * own.lag_s, ..own })
+            .filter(|it| it.blur_s > own.window_s)
+            .and_then(|response| problem.solve(best.trial.timing, response));
+        let rivals = others.iter().filter_map(|other| tried(other.response));
+        let rivals = rivals.chain(blurred.next()).chain(smeared);
         rivals.filter_map(|trial| Solved::new(&problem, trial)).collect()
     }
 }

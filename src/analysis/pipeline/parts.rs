@@ -9,6 +9,7 @@ use super::analyze::Job;
 use super::fitting::fitted;
 use crate::analysis::energy::{
     EventFitReport, Fitted, Kernel, Kinds, PerUnit, Place, Sensor, SensorFit, SensorSum,
+    replaces_pools,
 };
 use crate::analysis::pooling::{self, Pool};
 use crate::analysis::sensors::totals::{Family, Total};
@@ -259,8 +260,10 @@ impl Job<'_> {
             let fitted = own.and_then(|own| of_meters[own].as_ref()).filter(|it| !it.is_refused());
             let rows = fitted.map(|fitted| fitted.rows(Place::Traced)).unwrap_or_default();
             if let Some(meter) = meter.filter(|_| !rows.is_empty()) {
+                let keeps_pools = !replaces_pools(&rows, parts.iter().map(|it| &it.name));
                 parts.retain(|part| {
-                    part.pooled.is_empty() && rows.iter().all(|it| it.name != part.name)
+                    (keeps_pools || part.pooled.is_empty())
+                        && rows.iter().all(|it| it.name != part.name)
                 });
                 apply(rows, &mut parts, |part, it| set_on_channel(part, &meter.channel.name, it));
             }

@@ -26,7 +26,7 @@ pub fn probes_are_calibrated_step_by_step_and_the_budget_shows_it() {
     user.click("Start the run");
     user.click("Uncertainty budget");
     user.wait_for("The largest term is");
-    assert!(user.sees("calibration") && user.sees("unknown"));
+    assert!(user.sees("calibration") && user.sees("assumed"));
     user.go(View::Probes);
     user.click("Find delay and bandwidth");
     user.wait_for("for probe and supply together");
@@ -38,12 +38,13 @@ pub fn four_wall_readings_give_the_cards_power() {
     let mut user = User::new();
     user.go(View::Wall);
     user.click("Type what a meter shows");
-    for (step, watts) in [("Pa", "120"), ("Pb", "250"), ("Pc", "80"), ("Pd", "110")] {
+    let steps = [("Pa", "120", 3.9), ("Pb", "250", 8.0), ("Pc", "80", 2.6), ("Pd", "110", 3.6)];
+    for (step, watts, u95_w) in steps {
         user.fill("Reading [W]", watts);
         user.click(&format!("Take {step}"));
-        user.wait_for(&format!("{watts}.00 ± 0.47 W from 1 reading"));
+        user.wait_for(&format!("{watts}.0 ± {u95_w:.1} W from 1 reading"));
     }
-    assert!(user.sees("40.00") && user.sees("100.0 ± 1.1") && !user.sees("at the card"));
+    assert!(user.sees("40.0 ± 2.3") && user.sees("100.0 ± 7.7") && !user.sees("at the card"));
     user.fill("The supply's efficiency", "100=90%");
     user.wait_for("at the card");
     assert!(user.sees("90.0 ±"));

@@ -25,7 +25,8 @@ pub fn a_real_recording_is_imported_and_aligned() {
     let drift_ppm: f64 = user.wait_for(" ppm").split(' ').next().unwrap().parse().unwrap();
     assert!((drift_ppm + 870.0).abs() < 30.0, "{drift_ppm}");
     user.go(View::Results);
-    user.wait_for("80/80");
+    user.wait_for("77/80");
+    assert!(user.sees("3 before the power had settled"));
 }
 
 pub fn a_refusal_shows_its_evidence_and_no_energy() {

@@ -53,7 +53,7 @@ pub fn every_view_follows_the_certificates_that_are_ticked() {
         assert_eq!(user.sees("--certificate"), is_ticked);
         user.click("Write the report");
         user.wait_for(&format!("Wrote {}", user.path(&name).display()));
-        assert_eq!(user.read(&name).contains("certified sensor"), is_ticked);
+        assert_eq!(user.read(&name).contains("corrected sensor"), is_ticked);
         user.go(View::Results);
         user.wait_for("1 of 1 row");
         assert_eq!(user.sees("certified sensor"), is_ticked);

@@ -7,7 +7,7 @@ mod sensor;
 pub use kinds::{ANY_REGION, Kinds, Place};
 pub use sensor::{EventFitReport, MIN_BRIEF_OCCURRENCES, Sensor, SensorFit};
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::rc::Rc;
 
 use self::claim::{Claim, Counted, groups};
@@ -325,8 +325,10 @@ impl<'a> Fitted<'a> {
             let is_kind = |name: &String| {
                 self.kinds.list.iter().any(|it| it.place == place && it.name == *name)
             };
-            kernels
-                .retain(|kernel| self.unit(place, &kernel.name).is_none() && is_kind(&kernel.name));
+            let keeps_pools = !replaces_pools(&rows, kernels.iter().map(|it| &it.name));
+            kernels.retain(|kernel| {
+                self.unit(place, &kernel.name).is_none() && (keeps_pools || is_kind(&kernel.name))
+            });
             return kernels.into_iter().chain(rows).collect();
         }
         let mut by_name = HashMap::<&String, Vec<&Call<'_>>>::new();
@@ -363,6 +365,12 @@ impl<'a> Fitted<'a> {
         );
         diagnostics.add(Code::Inseparable, message);
     }
+}
+
+/// Whether a fit's rows have an energy for any kernel that the integrals, by their names, only pool.
+pub fn replaces_pools<'a>(rows: &[Kernel], integrated: impl Iterator<Item = &'a String>) -> bool {
+    let integrated = HashSet::<&String>::from_iter(integrated);
+    rows.iter().any(|row| row.figures.energy_j.is_some() && !integrated.contains(&row.name))
 }
 
 fn with_groups(mut kernels: Vec<Kernel>, groups: impl Iterator<Item = Kernel>) -> Vec<Kernel> {
