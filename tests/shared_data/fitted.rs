@@ -29,6 +29,12 @@ fn real_pulses_are_recovered_with_another_runs_certificate_and_no_meter() {
         println!("{card}: {} ± {u95_j} J, and the meter has {true_j}", kernel["energy_j"]);
         assert!(kernel["method"] == "fitted" && u95_j <= most_u95 * true_j, "{kernel}");
         assert_near(&kernel["energy_j"], true_j, u95_j.min(error * true_j));
+
+        // Between regions there may be unnamed work, which leaves the fit more room to go wrong.
+        folder.write("regions.csv", folder.read("events.csv").replace("kernel,", "region,"));
+        folder.json("import nvidia-smi.csv --events regions.csv --out named");
+        let region = &folder.json("analyze named --certificate card.toml")["kernels"][0];
+        assert_near(&region["energy_j"], true_j, number(&region["u95_j"]).min(error * true_j));
     }
 }
 

@@ -8,7 +8,7 @@ use nalgebra::DVector;
 use super::schedule::{Idling, Role, Schedule, State};
 
 /// The levels that every fit has. Those of the gain's knots follow, and then each kind's.
-const READY: usize = 0;
+pub const READY: usize = 0;
 const COLD: usize = 1;
 pub const PAUSE: usize = 2;
 const REST: usize = 3;

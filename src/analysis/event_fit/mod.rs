@@ -21,7 +21,7 @@ pub use schedule::{Role, Schedule, Span};
 use nalgebra::DVector;
 
 use self::errors::{Solved, Sum};
-use self::levels::{Assumed, DOUBTFUL, KERNELS_PAUSE_SHARE, Levels, PAUSE};
+use self::levels::{Assumed, DOUBTFUL, KERNELS_PAUSE_SHARE, Levels, PAUSE, READY};
 use self::problem::{Problem, Trial};
 use crate::analysis::stats::{mean, quantile, robust_sigma, variance};
 
@@ -151,7 +151,21 @@ impl Fitting {
         let is_drawn =
             |number: usize| (0.618_034 * number as f64).fract() * (count as f64) < wanted as f64;
         few.retain(|number, _| is_drawn(number) || number.min(count - 1 - number) < wanted / 40);
-        search::responses(&Problem { readings: &few, ..self.problem() })
+        let problem = Problem { readings: &few, ..self.problem() };
+        let found = search::responses(&problem);
+        // A window as long as a load's period hides it, and a pause far below idle brings it back.
+        let (mut assumed, least_w) = (self.assumed.clone(), self.least_pause_w());
+        let is_sunk = |best: &Trial| best.levels_w[PAUSE] < -CONTRADICTING_SIGMAS * least_w;
+        if assumed[PAUSE].0 <= least_w || !found.first().is_some_and(is_sunk) {
+            return found;
+        }
+        assumed[PAUSE].0 = least_w;
+        search::responses(&Problem { assumed: &assumed, ..problem })
+    }
+
+    /// The standard deviation of a pause's level where no work can hide in it.
+    fn least_pause_w(&self) -> f64 {
+        KERNELS_PAUSE_SHARE * (self.range_w[1] - self.range_w[0])
     }
 
     fn drop_glitches(&mut self, residuals_w: &[f64]) {
@@ -176,7 +190,7 @@ impl Fitting {
         let (watts, stderr_w) =
             (solved.trial.levels_w[PAUSE], solved.variance_of(PAUSE, &self.problem()).sqrt());
         if (-2.0 * stderr_w..0.0).contains(&watts) {
-            let least_w = KERNELS_PAUSE_SHARE * (self.range_w[1] - self.range_w[0]);
+            let least_w = self.least_pause_w();
             self.assumed[PAUSE].0 =
                 self.assumed[PAUSE].0.min((stderr_w + watts / 2.0).hypot(least_w));
         }
@@ -257,14 +271,18 @@ impl EventFit {
         let is_lively = range_w > MIN_RANGE_SIGMAS * quantile(steps_w, 0.1);
         let is_unexplained =
             unexplained > MAX_UNEXPLAINED_SHARE && residual_rms_w > MIN_NOTABLE_SHARE * range_w;
+        let [ready_w, pause_w] = [READY, PAUSE].map(|level| best.trial.levels_w[level]);
+        let has_negative_pauses =
+            -pause_w > ready_w.max(CONTRADICTING_SIGMAS * fitting.least_pause_w());
         Some(Self {
             readings: watts.len(),
             residual_mean_w: mean(&residuals_w),
             residual_rms_w,
             explained: (1.0 - residual_rms_w.powi(2) / variance(&watts)).max(0.0),
-            is_refused: is_lively
-                && residual_rms_w > MIN_NOTABLE_POWER_SHARE * fitting.range_w[1]
-                && (is_unexplained || residual_rms_w > MAX_RESIDUAL_SHARE * range_w),
+            is_refused: has_negative_pauses
+                || is_lively
+                    && residual_rms_w > MIN_NOTABLE_POWER_SHARE * fitting.range_w[1]
+                    && (is_unexplained || residual_rms_w > MAX_RESIDUAL_SHARE * range_w),
             levels: fitting.levels,
             fits: [best].into_iter().chain(rivals).collect(),
         })
