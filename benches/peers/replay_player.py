@@ -8,6 +8,7 @@ import os
 import sys
 import time
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from pathlib import Path
 
 Window = tuple[Callable[[str], object], Callable[[str], float]]
@@ -51,7 +52,9 @@ def wait_until(time_ns: int) -> None:
 
 
 def main() -> None:
-    begin, end = {"zeus": zeus, "codecarbon": codecarbon, "wattbench": wattbench}[sys.argv[1]]()
+    # The tools' imports may print, and the output is the result alone.
+    with redirect_stdout(sys.stderr):
+        begin, end = {"zeus": zeus, "codecarbon": codecarbon, "wattbench": wattbench}[sys.argv[1]]()
     pulses_ns = json.loads(Path(sys.argv[2]).read_text())
     if time.time_ns() > pulses_ns[0][0]:
         sys.exit("the tool was not ready before the first pulse")

@@ -33,7 +33,7 @@ fn real_pulses_are_recovered_with_another_runs_certificate_and_no_meter() {
         // Between regions there may be unnamed work, which leaves the fit more room to go wrong.
         folder.write("regions.csv", folder.read("events.csv").replace("kernel,", "region,"));
         folder.json("import nvidia-smi.csv --events regions.csv --out named");
-        let region = &folder.json("analyze named --certificate card.toml")["kernels"][0];
+        let region = &folder.json("analyze named --certificate card.toml")["named"]["kernels"][0];
         assert_near(&region["energy_j"], true_j, number(&region["u95_j"]).min(error * true_j));
     }
 }

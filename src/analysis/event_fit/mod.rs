@@ -55,6 +55,9 @@ const CONTRADICTING_SIGMAS: f64 = 3.0;
 /// Another response rivals the best unless it is worse by so many variances of a reading.
 const RIVAL_SCORE: f64 = 6.0;
 
+/// No real sensor is quite the model, so work in the pauses must explain this much more.
+const PLAINER_VARIANCE: f64 = 1.5;
+
 /// More blur is tried at these shares of the window. Where that fits as well, the readings do not
 /// show what the fine timing of the events would tell apart.
 const BLUR_SHARES: [f64; 6] = [1.0, 0.5, 0.25, 0.125, 0.06, 0.03];
@@ -144,23 +147,39 @@ impl Fitting {
         self.assumed = self.levels.assumed(self.range_w, &most_seen);
     }
 
-    fn search(&self) -> Vec<Trial> {
+    fn search(&self, assumed: &[(f64, Assumed)]) -> Vec<Trial> {
         let wanted = SEARCHED_READINGS.max(SEARCHED_PER_LEVEL * self.levels.count());
         let (mut few, count) = (self.readings.clone(), self.readings.count());
         // The golden ratio's multiples keep in step with no load.
         let is_drawn =
             |number: usize| (0.618_034 * number as f64).fract() * (count as f64) < wanted as f64;
         few.retain(|number, _| is_drawn(number) || number.min(count - 1 - number) < wanted / 40);
-        let problem = Problem { readings: &few, ..self.problem() };
-        let found = search::responses(&problem);
-        // A window as long as a load's period hides it, and a pause far below idle brings it back.
+        search::responses(&Problem { readings: &few, assumed, ..self.problem() })
+    }
+
+    /// The assumptions with idle pauses, if a trial uses the room that regions leave for others.
+    /// A window near a load's period hides the load, and a pause's level then trades against it.
+    fn with_idle_pauses(&self, trial: &Trial) -> Option<Vec<(f64, Assumed)>> {
         let (mut assumed, least_w) = (self.assumed.clone(), self.least_pause_w());
-        let is_sunk = |best: &Trial| best.levels_w[PAUSE] < -CONTRADICTING_SIGMAS * least_w;
-        if assumed[PAUSE].0 <= least_w || !found.first().is_some_and(is_sunk) {
-            return found;
-        }
-        assumed[PAUSE].0 = least_w;
-        search::responses(&Problem { assumed: &assumed, ..problem })
+        let is_far = trial.levels_w[PAUSE].abs() > CONTRADICTING_SIGMAS * least_w;
+        let had_room = std::mem::replace(&mut assumed[PAUSE].0, least_w) > least_w;
+        (is_far && had_room).then_some(assumed)
+    }
+
+    /// Unnamed work only adds to a pause, so a search that sinks it is made again.
+    fn responses(&self) -> Vec<Trial> {
+        let found = self.search(&self.assumed);
+        let sunk = found.first().filter(|best| best.levels_w[PAUSE] < 0.0);
+        sunk.and_then(|best| self.with_idle_pauses(best)).map_or(found, |it| self.search(&it))
+    }
+
+    /// The fit with idle pauses, unless the readings clearly need the work that `best` puts there.
+    fn plainer(&self, best: &Solved) -> Option<Solved> {
+        let assumed = self.with_idle_pauses(&best.trial)?;
+        let problem = Problem { assumed: &assumed, ..self.problem() };
+        let start = problem.solve(best.trial.timing, self.search(&assumed).first()?.response)?;
+        let trial = problem.refine(start, STEPS_PER_ROUND);
+        Solved::new(&problem, trial).filter(|it| it.variance < PLAINER_VARIANCE * best.variance)
     }
 
     /// The standard deviation of a pause's level where no work can hide in it.
@@ -246,9 +265,12 @@ impl EventFit {
         (readings.count() >= MIN_READINGS && start_s < end_s && readings.range_w()[1] > 0.0)
             .then_some(())?;
         let mut fitting = Fitting::new(schedule, readings);
-        let found = fitting.search();
-        let best = fitting.settle(found.first()?.clone())?;
-        let rivals = fitting.rivals(&best, &found[1..]);
+        let found = fitting.responses();
+        let mut best = fitting.settle(found.first()?.clone())?;
+        let mut rivals = fitting.rivals(&best, &found[1..]);
+        if let Some(plainer) = fitting.plainer(&best) {
+            rivals.push(std::mem::replace(&mut best, plainer));
+        }
 
         let Response { age_s, window_s, .. } = best.trial.response;
         let all = fitting.readings.timings[best.trial.timing].iter().zip(&best.residuals_w);
