@@ -55,8 +55,8 @@ const CONTRADICTING_SIGMAS: f64 = 3.0;
 /// Another response rivals the best unless it is worse by so many variances of a reading.
 const RIVAL_SCORE: f64 = 6.0;
 
-/// No real sensor is quite the model, so work in the pauses must explain this much more.
-const PLAINER_VARIANCE: f64 = 1.5;
+/// No real sensor is quite the model, so work in the pauses must halve the residual.
+const PLAINER_VARIANCE: f64 = 4.0;
 
 /// More blur is tried at these shares of the window. Where that fits as well, the readings do not
 /// show what the fine timing of the events would tell apart.
