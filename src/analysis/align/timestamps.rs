@@ -5,7 +5,7 @@ use super::clock::Stamped;
 use super::edges::{self, Busy, IDENTIFYING_EDGES, SAME_CLOCK_S};
 use super::zones::Extents;
 use super::{ClockMap, MAX_DRIFT, MIN_FOUND_SHARE, Placement, Refusal, Search, Stop};
-use crate::analysis::stats::{median, quantile, spread};
+use crate::analysis::stats::{median, spread};
 use crate::signal::{Result, seconds_between};
 
 /// Two programs' timestamps of one moment have been seen 50 ms apart, on one machine.
@@ -190,7 +190,7 @@ impl<'a> Timestamps<'a> {
         let trace = self.search.trace;
         let bounds = Bounds::of(trace, &self.few_periods(), &edges.clock, LEVELS[0])?;
         let slack_s = bounds.map_or(0.0, |bounds| bounds.slack_s());
-        let length_s = quantile(self.periods.iter().map(Busy::length_s), 0.5);
+        let length_s = median(self.periods.iter().map(Busy::length_s));
         let is_near = |&zone_ns: &i64| {
             (edges.clock.to_trace_s(0.0) - self.offset_s(zone_ns)).abs() < SAME_CLOCK_S + slack_s
         };

@@ -5,7 +5,7 @@ use nalgebra::{DMatrix, DVector};
 use super::levels::Assumed;
 use super::problem::{Design, Problem, Trial};
 use super::response::{AGE, PARAMETERS};
-use crate::analysis::stats::{mean, quantile};
+use crate::analysis::stats::{Plane, mean, median};
 
 /// Readings scatter more the higher the power is, and where it changes. So their variance is taken
 /// in so many bands of the range, for the steadier and the other half of each.
@@ -100,13 +100,9 @@ fn behind_lag(standard: &[f64], readings: f64) -> Option<(f64, Vec<f64>)> {
         halves.sum::<f64>() / (standard.len() - apart) as f64
     };
     let distances = 1..=((MEASURED_LAGS * readings) as usize).min(standard.len() / 4);
-    let (faded, grown): (Vec<f64>, Vec<f64>) =
-        distances.map(|apart| (1.0 - kept(apart), semivariance(apart))).unzip();
-    let (mean_faded, mean_grown) = (mean(&faded), mean(&grown));
-    let products = faded.iter().zip(&grown).map(|(x, y)| (x - mean_faded) * (y - mean_grown));
-    let lagged =
-        products.sum::<f64>() / faded.iter().map(|x| (x - mean_faded).powi(2)).sum::<f64>();
-    let variance = lagged + (mean_grown - lagged * mean_faded).max(0.0);
+    let line = Plane::fit(distances.map(|apart| ([1.0 - kept(apart)], semivariance(apart), 1.0)));
+    let [lagged] = line.slopes;
+    let variance = lagged + line.constant.max(0.0);
     let followed = 1..((FOLLOWED_LAGS * readings) as usize).min(standard.len());
     (readings >= MIN_LAG_READINGS && lagged > 0.0)
         .then(|| (variance, followed.map(|apart| lagged / variance * kept(apart)).collect()))
@@ -153,7 +149,7 @@ impl Solved {
         };
         let slopes =
             Vec::from_iter(design.rows().map(|row| row[row.len() - PARAMETERS + AGE].1.abs()));
-        let usual = quantile(slopes.iter().copied(), 0.5);
+        let usual = median(slopes.iter().copied());
         let class = |number: usize| 2 * band(number) + usize::from(slopes[number] > usual);
         let mut classes = [(POOLED_READINGS * variance, POOLED_READINGS); 2 * BANDS];
         for (number, residual_w) in residuals_w.iter().enumerate() {
